@@ -1,0 +1,20 @@
+"""Maze-Hard.
+
+    python launch/train.py --config=configs/maze.py          # the paper: 120 GPU-hours, 93.7%
+    python launch/train.py --config=configs/maze.py:laptop   # 12×12 mazes, minutes on a CPU
+
+The paper's settings are the defaults in sr2_jax/settings.py, and docs/configs.md explains them.
+"""
+
+from ml_collections import ConfigDict
+
+from sr2_jax.runs.recipes import make_config
+
+FOR_MAZE = {
+    "smoke": {"data.side": 6},
+    "trm": {"model.m": 4},
+}
+
+
+def get_config(options: str = "") -> ConfigDict:
+    return make_config("maze", options, FOR_MAZE)

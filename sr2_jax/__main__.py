@@ -1,0 +1,3 @@
+from sr2_jax.experiments.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Many runs: sweeps, reports, benchmarks and the command line."""

@@ -1,0 +1,173 @@
+"""Starts a process for each side of a case, and has them take turns."""
+
+import contextlib
+import importlib.util
+import math
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from sr2_jax.errors import UserError
+from sr2_jax.experiments.benchmark.cases import CASES, Case, Problem, Workload
+
+TURN_SECONDS = 0.3  # A quick workload repeats within a turn, as it would in a run.
+CASE_SECONDS = 15
+MIN_TURNS = 3
+# The baseline follows these fields alone; any other would leave the two sides doing different work.
+SHARED_FIELDS = (
+    "model.width", "model.heads", "model.inner", "model.m", "model.n", "train.batch_size",
+    "compute.", "data.", "seed",
+)  # fmt: skip
+
+_workload: Workload  # A side's process holds one.
+
+
+def _train_laptop(task: str) -> str:
+    from sr2_jax.experiments.benchmark import jax_side
+
+    return jax_side.laptop_model(task)
+
+
+def _prepare_jax(*arguments: Any) -> Problem:
+    from sr2_jax.experiments.benchmark import jax_side
+
+    global _workload
+    _workload, problem = jax_side.prepare(*arguments)
+    return problem
+
+
+def _prepare_torch(problem: Problem, compiled: bool) -> None:
+    from sr2_jax.experiments.benchmark import torch_side
+
+    global _workload
+    _workload = torch_side.prepare(problem, compiled)
+
+
+def _take_turn(times: int) -> dict[str, Any]:
+    started = time.perf_counter()
+    found = _workload.run(times)
+    seconds = (time.perf_counter() - started) / times
+    return _workload.about | found | {"seconds": seconds, "memory_gb": _workload.peak_bytes() / 1e9}
+
+
+def _profile(folder: str) -> None:
+    import jax
+
+    with jax.profiler.trace(folder):
+        _workload.run(2)
+
+
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _start_baselines(
+    problem: Problem, stack: contextlib.ExitStack
+) -> dict[str, ProcessPoolExecutor]:
+    """On a CPU either mode can be the faster. A mode that cannot run here is left out, aloud."""
+    modes = {"cpu": ("eager", "compiled"), "tpu": ()}.get(problem.platform, ("compiled",))
+    sides = {mode: stack.enter_context(_process()) for mode in modes}
+    starting = {
+        mode: (side.submit(_prepare_torch, problem, mode == "compiled"), side.submit(_take_turn, 1))
+        for mode, side in sides.items()
+    }
+    for mode, steps in starting.items():
+        if error := next(filter(None, (step.exception() for step in steps)), None):
+            print(f"The {mode} baseline cannot run here: {str(error)[:300]}", file=sys.stderr)
+            del sides[mode]
+    return sides
+
+
+def _time_case(
+    case: Case, dtype: str, overrides: Mapping[str, Any], baseline: bool, profile: str | None
+) -> dict[str, Any]:
+    trained = None
+    if case.work == "early-exit":
+        with _process() as trainer:
+            trained = trainer.submit(_train_laptop, case.task).result()
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(_process())
+        problem = ours.submit(_prepare_jax, case, dtype, overrides, trained).result()
+        compiling = ours.submit(_take_turn, 1)
+        sides = {"ours": ours} | (_start_baselines(problem, stack) if baseline else {})
+        compiling.result()
+
+        times = math.ceil(TURN_SECONDS / ours.submit(_take_turn, 1).result()["seconds"])
+        turns: dict[str, list[dict[str, Any]]] = {name: [] for name in sides}
+        deadline = time.perf_counter() + CASE_SECONDS * len(sides) / 3
+        while len(turns["ours"]) < MIN_TURNS or time.perf_counter() < deadline:
+            for name, side in sides.items():
+                turns[name].append(side.submit(_take_turn, times).result())
+        if profile:
+            ours.submit(_profile, profile).result()
+
+    medians = {
+        name: rows[-1] | {"seconds": statistics.median(row["seconds"] for row in rows)}
+        for name, rows in turns.items()
+    }
+    row = medians.pop("ours") | {"turns": len(turns["ours"]), "baseline_seconds": None}
+    if medians:
+        best = min(medians, key=lambda mode: medians[mode]["seconds"])
+        row |= {"baseline": best} | {
+            f"baseline_{key}": value for key, value in medians[best].items()
+        }
+    return row
+
+
+def run(
+    names: list[str] | None,
+    dtype: str | None,
+    overrides: Mapping[str, Any],
+    baseline: bool = True,
+    profile: str | None = None,
+) -> list[dict[str, Any]]:
+    """One row for each case and dtype. Times are medians; the baseline's is its faster mode's."""
+    for name in set(names or ()) - set(CASES):
+        raise UserError(f"There is no case {name}. Choose from: {', '.join(CASES)}.")
+    if baseline and importlib.util.find_spec("torch") is None:
+        print('No PyTorch, so no baseline: pip install ".[benchmark]"', file=sys.stderr)
+        baseline = False
+    for name in overrides:
+        if baseline and not name.startswith(SHARED_FIELDS):
+            raise UserError(f"The baseline cannot follow {name}. Add --no-baseline.")
+    if "sudoku-early-exit" in (names or CASES) and any(n.startswith("model.") for n in overrides):
+        raise UserError("sudoku-early-exit uses a trained model, so model.* needs other --cases.")
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share the GPU.
+    rows = []
+    for name in names or CASES:
+        for each in [dtype] if dtype else ["float32", "bfloat16"]:
+            print(f"Timing {name} in {each}", file=sys.stderr)
+            trace = profile and os.path.join(profile, f"{name}-{each}")
+            timed = _time_case(CASES[name], each, overrides, baseline, trace)
+            rows.append({"case": name, "dtype": each} | timed)
+    return rows
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    lines = [f"{'case':19}{'dtype':10}{'batch':>6}{'seconds':>9}{'GB':>6}{'TFLOP/s':>9}  baseline"]
+    for row in rows:
+        speed = f"{row['flops'] / row['seconds'] / 1e12:9.3f}" if row["flops"] else " " * 9
+        line = f"{row['case']:19}{row['dtype']:10}{row['batch_size']:6}"
+        line += f"{row['seconds']:9.4f}{row['memory_gb']:6.2f}{speed}"
+        if row["baseline_seconds"]:
+            line += f"  {row['baseline_seconds']:.4f} s, {row['baseline_memory_gb']:.2f} GB, {row['baseline']}"
+            line += f": {row['baseline_seconds'] / row['seconds']:.2f}×"
+        if row["flops"] and row["peak_flops"]:
+            line += (
+                f"  ({row['flops'] / row['seconds'] / row['peak_flops']:.0%} of the bfloat16 peak)"
+            )
+        if row["case"].endswith("early-exit"):
+            line += f"  ({row['exact_accuracy']:.1%} solved in {row['segments']:.2f} segments"
+            line += (
+                f"; baseline {row['baseline_exact_accuracy']:.1%})"
+                if row["baseline_seconds"]
+                else ")"
+            )
+        lines.append(line)
+    return "\n".join([*lines, f"On {rows[0]['device']}."])

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: layers, attention, losses, optimizers and devices."""

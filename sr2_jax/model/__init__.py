@@ -1,0 +1,1 @@
+"""The methods, the one recurrence that runs them all, and halting."""

@@ -1,0 +1,1 @@
+"""One run: its config, data, loop, checkpoints, metrics and score."""

@@ -1,0 +1,126 @@
+"""Every field of a config, with its bounds. The defaults are the paper's SR² on Sudoku and Maze.
+
+docs/configs.md explains each field. Nothing here imports JAX, so a bad flag is refused at once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# For early exit. Chosen on validation puzzles; docs/speed.md has the figures.
+DEFAULT_CONFIDENCE = 0.9
+
+
+def within(default: Any, low: float, high: float = 2**31 - 1) -> Any:
+    """A numeric field that must lie in [low, high]."""
+    return field(default=default, metadata={"low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class Model:
+    width: int = within(512, 2, 16_384)
+    heads: int = within(8, 1)
+    inner: int = within(0, 0, 65_536)  # 0: the paper's rule
+    blocks: int = within(1, 1, 256)
+    m: int = within(16, 1, 4096)
+    n: int = within(16, 1, 4096)
+    prefix: int = within(1, 1, 1024)
+    mixer: Literal["attention", "mlp"] = "attention"
+    rotary: bool = True
+    geometry: bool = False
+    tolerance: float = within(0.0, 0)
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    block: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True)
+class Halting:
+    rule: Literal["off", "beats_continue", "positive"] = "off"
+    exploration: float = within(0.1, 0, 1)
+    continue_every: int = within(1, 1)
+
+
+@dataclass(frozen=True)
+class Train:
+    batch_size: int = within(768, 1, 2**20)
+    updates: int = within(78_125, 1)
+    minutes: float = within(0.0, 0)  # Above 0, this sets the length in place of `updates`.
+    targets: Literal["answer", "progressive"] | Callable[..., Any] = "answer"
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: Literal["adam_atan2", "adam_atan2_raw", "muon"] = "adam_atan2"
+    lr: float = within(1e-4, 0)
+    weight_decay: float = within(1.0, 0)
+    table_lr: float = within(1e-4, 0)
+    table_weight_decay: float = within(1.0, 0)
+    warmup: int = within(2000, 0)
+    final_lr_ratio: float = within(1.0, 0, 1)
+
+
+@dataclass(frozen=True)
+class Average:
+    decay: float = within(0.995, 0, 1)
+    every: Literal["batch", "update"] = "batch"
+    start: Literal["copy", "initial"] = "copy"
+    table: bool = True
+
+
+@dataclass(frozen=True)
+class Data:
+    path: str = ""  # Empty: download the benchmark.
+    augment: bool = True
+    # The rest shapes generated puzzles only.
+    train_size: int = within(10_000, 1, 10**7)
+    test_size: int = within(1000, 1, 10**7)
+    clues: int = within(36, 24, 80)
+    side: int = within(12, 4, 64)
+
+
+@dataclass(frozen=True)
+class Eval:
+    limit: int = within(0, 0)  # 0: the whole test set
+    every: int = within(2000, 0)  # 0: no validation curve
+    valid_size: int = within(1000, 1, 10**7)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    every: int = within(2000, 1)
+    minutes: float = within(15.0, 0)  # 0: by updates alone
+
+
+@dataclass(frozen=True)
+class Log:
+    every: int = within(64, 1)
+
+
+@dataclass(frozen=True)
+class Compute:
+    """How the arithmetic is laid out. No field here changes a result beyond rounding."""
+
+    devices: int = within(0, 0)  # 0: all
+    micro_batch: int = within(0, 0)  # 0: what fits
+    remat: Literal["auto", "on", "off"] = "auto"
+    attention: Literal["auto", "xla", "cpu", "cudnn", "splash"] = "auto"
+    projections: Literal["auto", "fused", "split"] = "auto"
+    unroll: int = within(1, 1)
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str = "sudoku"
+    method: str | Callable[..., Any] = "sr2"
+    recipe: str = "paper"
+    seed: int = within(0, 0)
+    model: Model = Model()
+    halting: Halting = Halting()
+    train: Train = Train()
+    optimizer: Optimizer = Optimizer()
+    average: Average = Average()
+    data: Data = Data()
+    eval: Eval = Eval()
+    checkpoint: Checkpoint = Checkpoint()
+    log: Log = Log()
+    compute: Compute = Compute()

@@ -1,0 +1,1 @@
+"""The jitted update and the jitted solver. No files and no clocks."""

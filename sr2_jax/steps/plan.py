@@ -1,0 +1,57 @@
+"""Fits a network's work to the devices: kernels, micro-batches and rematerialisation."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from jax.sharding import Mesh
+
+from sr2_jax import settings
+from sr2_jax.errors import UserError
+from sr2_jax.mechanisms import devices
+from sr2_jax.model.cost import stored_bytes
+from sr2_jax.model.network import Network
+
+# A core is fastest on about this many positions at a time: more fall out of its cache.
+CPU_POSITIONS = 340
+# An accelerator is full at about this many.
+ACCELERATOR_POSITIONS = 65_536
+
+
+@dataclass(frozen=True)
+class Plan:
+    network: Network
+    mesh: Mesh
+    micro_batch: int  # Puzzles that one device takes at a time.
+
+
+def plan_training(
+    network: Network, batch_size: int, compute: settings.Compute, budget: int | None = None
+) -> Plan:
+    """Prefers micro-batches, which repeat no work. `budget` is in bytes for each device."""
+    mesh = devices.make_mesh(compute.devices, batch_size)
+    share = batch_size // mesh.size
+    budget = budget or devices.activation_budget(mesh)
+    stored, stored_with_remat = stored_bytes(network)
+    remat = stored > budget if compute.remat == "auto" else compute.remat == "on"
+    network = network.clone(kernels=dataclasses.replace(network.kernels, remat=remat))
+
+    if compute.micro_batch:
+        if share % compute.micro_batch:
+            raise UserError(
+                f"compute.micro_batch={compute.micro_batch} does not divide the {share} puzzles "
+                f"that each of the {mesh.size} devices gets."
+            )
+        return Plan(network, mesh, compute.micro_batch)
+    fitting = budget // (stored_with_remat if remat else stored)
+    if network.kernels.platform == "cpu":
+        fitting = min(fitting, CPU_POSITIONS // network.positions)
+    return Plan(network, mesh, devices.largest_divisor(share, fitting))
+
+
+def plan_solving(network: Network, compute: settings.Compute, puzzles: int) -> Plan:
+    """As many slots as keep a device full, but no more than `puzzles` can fill."""
+    mesh, on_cpu = devices.make_mesh(compute.devices), network.kernels.platform == "cpu"
+    full = (CPU_POSITIONS if on_cpu else ACCELERATOR_POSITIONS) // network.positions
+    slots = max(1, min(full, math.ceil(puzzles / mesh.size)))
+    return Plan(network, mesh, compute.micro_batch or slots)

@@ -1,0 +1,49 @@
+"""Fetches a benchmark from the Hugging Face Hub once, checks it, and keeps it in the Hub's cache."""
+
+from pathlib import Path
+
+from sr2_jax.errors import UserError
+from sr2_jax.tasks.base import Examples, PublishedFile, Task
+from sr2_jax.tasks.files import read_examples
+
+WAY_OUT = (
+    "Set data.path to a copy on disk (--config.data.path=FOLDER), "
+    "or try the laptop recipe, which generates its puzzles."
+)
+
+
+def download(task: Task, split: str) -> Examples:
+    import huggingface_hub
+
+    file = task.published[split]
+    cached = huggingface_hub.try_to_load_from_cache(
+        file.repository, file.filename, repo_type="dataset"
+    )
+    if isinstance(cached, str):
+        try:
+            return _checked(task, file, Path(cached))
+        except UserError:
+            pass  # Damaged on disk: fetch it again.
+    try:
+        path = huggingface_hub.hf_hub_download(
+            file.repository, file.filename, repo_type="dataset", force_download=bool(cached)
+        )
+    except Exception as error:  # The Hub's errors and its HTTP client's share no base class.
+        raise UserError(
+            f"Could not download {file.filename} of {file.repository} "
+            f"({type(error).__name__}).\n{WAY_OUT}"
+        ) from error
+    return _checked(task, file, Path(path))
+
+
+def _checked(task: Task, file: PublishedFile, path: Path) -> Examples:
+    try:
+        examples = read_examples(task, path)
+    except UserError as error:
+        raise UserError(f"The download is damaged. {error}\n{WAY_OUT}") from error
+    if not file.matches(examples):
+        raise UserError(
+            f"The downloaded {file.filename} of {file.repository}, with {len(examples):,} puzzles, "
+            f"is not the published one of {file.puzzles:,}.\n{WAY_OUT}"
+        )
+    return examples
