@@ -2,7 +2,7 @@
 
 It shares no code with sr2_jax. Weights are float32 and carry the names of the authors'
 checkpoints; activations are `dtype`. Attention is PyTorch's fused kernel, and `compiled=True` puts
-the network, the loss and the optimizer under `torch.compile`.
+the block and the optimizer under `torch.compile`.
 """
 
 import math
@@ -22,7 +22,7 @@ QKV = "core.layers.0.self_attn.qkv_proj.weight"
 OUT = "core.layers.0.self_attn.o_proj.weight"
 GATE_UP = "core.layers.0.mlp.gate_up_proj.weight"
 DOWN = "core.layers.0.mlp.down_proj.weight"
-BIAS = "core.layers.0.self_attn.bias"  # Only in a model that is told the geometry.
+BIAS = "core.layers.0.self_attn.bias"  # (1, heads, L, L), in a model told the geometry.
 TRAINED = (EMBEDDING, HEAD, QKV, OUT, GATE_UP, DOWN)
 
 
@@ -94,7 +94,7 @@ class Baseline:
     ) -> None:
         self.recipe, self.dtype, self.micro_batch = recipe, dtype, micro_batch
         self.weights = {
-            name: value.to(device, copy=True).requires_grad_(name != START)
+            name: value.to(device, copy=True).contiguous().requires_grad_(name != START)
             for name, value in weights.items()
         }
         self.moments = {
@@ -110,17 +110,9 @@ class Baseline:
         rotation = angles.cos()[:, None].to(device), angles.sin()[:, None].to(device)
         self.rotation = rotation if recipe.rotary else None
 
-        # A GPU gains from one graph for all M iterations. A CPU runs as fast with the block
-        # compiled alone, and compiles M times less.
-        self._block, self._segment = block, self.segment
-        self._loss, self._adam = stablemax_loss, adam_atan2
-        if compiled:
-            self._loss = torch.compile(stablemax_loss, dynamic=False)
-            self._adam = torch.compile(adam_atan2, dynamic=False)
-            if device == "cpu":
-                self._block = torch.compile(block, dynamic=False)  # type: ignore[assignment]
-            else:
-                self._segment = torch.compile(self.segment, dynamic=False)
+        # The block alone, since a graph of all M iterations takes minutes to compile.
+        self._block = torch.compile(block, dynamic=False) if compiled else block
+        self._adam = torch.compile(adam_atan2, dynamic=True) if compiled else adam_atan2
 
     def segment(self, w: Weights, z: Tensor, x: Tensor | None) -> tuple[Tensor, Tensor]:
         """M iterations and the head. x is None in self-refinement."""
@@ -135,7 +127,7 @@ class Baseline:
         return w[START].to(self.dtype).expand_as(x).contiguous(), x
 
     def update(self, inputs: Tensor, labels: Tensor, identifiers: Tensor) -> Tensor:
-        """Trains on the next segment of the batch, and returns its loss. Call it N times a batch."""
+        """Trains on the next segment of the batch, and returns its loss. A batch takes N calls."""
         w, recipe = self.weights, self.recipe
         first = self.updates % recipe.n == 0
         for weight in w.values():
@@ -148,10 +140,11 @@ class Baseline:
                 if first
                 else (self.states[row], None)
             )
-            z, logits = self._segment(w, z, x)
-            loss = self._loss(logits, labels[rows]) * (len(z) / len(inputs))
+            z, logits = self.segment(w, z, x)
+            loss = stablemax_loss(logits, labels[rows]) * (len(z) / len(inputs))
             loss.backward()
-            self.states[row] = z.detach()
+            # As a leaf with a gradient, the first iteration shares the others' compiled graph.
+            self.states[row] = z.detach().requires_grad_()
             losses.append(loss.detach())
         self.updates += 1
         self._step(identifiers)
@@ -168,8 +161,10 @@ class Baseline:
         warmth = min(1.0, self.updates / recipe.warmup)
         t, lr = torch.tensor(float(self.updates)), torch.tensor(recipe.lr * warmth)
         for name in TRAINED:
-            weight, (m, v) = self.weights[name].detach(), self.moments[name]
-            self._adam(weight, self.gradient(name), m, v, t, lr, recipe.weight_decay)
+            # Flat, so that one compiled kernel serves every weight.
+            tensors = self.weights[name], self.gradient(name), *self.moments[name]
+            p, g, m, v = (tensor.view(-1).detach() for tensor in tensors)
+            self._adam(p, g, m, v, t, lr, recipe.weight_decay)
 
         table, table_lr = self.weights[TABLE], recipe.table_lr * warmth
         decayed = table[identifiers] * (1 - table_lr * recipe.table_weight_decay)
@@ -183,11 +178,11 @@ class Baseline:
 
     @torch.no_grad()
     def trace(self, w: Weights, inputs: Tensor, identifiers: Tensor) -> Tensor:
-        """Logits after each segment, (N, B, cells, vocabulary). BIAS, if given, is (1, heads, L, L)."""
+        """Logits after each segment, (N, B, cells, vocabulary)."""
         z, x = self.start(w, inputs, identifiers)
         cast = {name: weight.to(self.dtype) for name, weight in w.items()}
         trace = []
         for segment in range(self.recipe.n):
-            z, logits = self._segment(cast, z, x if segment == 0 else None)
+            z, logits = self.segment(cast, z, x if segment == 0 else None)
             trace.append(logits)
         return torch.stack(trace)

@@ -5,17 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sr2_jax.mechanisms.cpu_attention import cpu_attention
+from sr2_jax.mechanisms.kernels import Kernels
+
 SPLASH_TILE = 128
 
 
-def attend(q: Array, k: Array, v: Array, bias: Array | None, kernel: str) -> Array:
+def attend(q: Array, k: Array, v: Array, bias: Array | None, kernels: Kernels) -> Array:
     """q, k, v and the result are (B, L, heads, head size); `bias` is (heads, L, L)."""
-    if kernel == "cpu":
-        q, k, v = (t.swapaxes(1, 2) for t in (q * q.shape[-1] ** -0.5, k, v))
-        return cpu_attention(q, k, v, bias).swapaxes(1, 2)
-    if kernel == "cudnn":
+    if kernels.attention == "cpu":
+        return cpu_attention(q, k, v, bias, kernels)
+    if kernels.attention == "cudnn":
         return cudnn_attention(q, k, v)
-    if kernel == "splash":
+    if kernels.attention == "splash":
         return splash_attention(q, k, v)
     return jax.nn.dot_product_attention(q, k, v, bias, implementation="xla")
 
@@ -55,38 +57,3 @@ def splash_attention(q: Array, k: Array, v: Array, interpret: bool = False) -> A
         interpret=interpret,
     )
     return jax.vmap(kernel)(q, k, v).swapaxes(1, 2)[:, :length]
-
-
-@jax.custom_vjp
-def cpu_attention(q: Array, k: Array, v: Array, bias: Array | None) -> Array:
-    """On (B, heads, L, head size), with scaled queries.
-
-    The backward pass works the (L, L) scores out again, which costs a CPU less than storing them.
-    """
-    return _cpu_forward(q, k, v, bias)[0]
-
-
-def _scores(q: Array, k: Array, bias: Array | None) -> Array:
-    scores = jnp.einsum("bhqd,bhkd->bhqk", q, k)
-    return scores if bias is None else scores + bias
-
-
-def _cpu_forward(q: Array, k: Array, v: Array, bias: Array | None) -> tuple[Array, tuple]:
-    scores = _scores(q, k, bias)
-    peak = scores.max(-1, keepdims=True)
-    weights = jnp.exp(scores - peak)
-    total = weights.sum(-1, keepdims=True)
-    y = (weights @ v) / total
-    return y, (q, k, v, bias, y, peak + jnp.log(total))
-
-
-def _cpu_backward(saved: tuple, dy: Array) -> tuple[Array, Array, Array, Array | None]:
-    q, k, v, bias, y, log_total = saved
-    weights = jnp.exp(_scores(q, k, bias) - log_total)
-    d_scores = weights * (_scores(dy, v, None) - (dy * y).sum(-1, keepdims=True))
-    # Transposing the narrow operand, and the result, is cheaper than transposing (L, L).
-    dk, dv = (q.mT @ d_scores).mT, (dy.mT @ weights).mT
-    return d_scores @ k, dk, dv, None if bias is None else d_scores.sum(0)
-
-
-cpu_attention.defvjp(_cpu_forward, _cpu_backward)

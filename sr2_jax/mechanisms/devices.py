@@ -30,11 +30,11 @@ def cache_folder() -> Path:
 
 def start_jax() -> None:
     """Turns on the compile cache and makes each CPU core a device, unless the user has chosen."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not chosen and jax.config.jax_num_cpu_devices < 1:
+    if not chosen and jax.config.values["jax_num_cpu_devices"] < 1:
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):  # JAX is running already, and keeps its devices.
             jax.config.update("jax_num_cpu_devices", min(cores, MAX_CPU_DEVICES))
@@ -77,10 +77,11 @@ def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
 def compiler_options(platform: str) -> dict[str, Any]:
     if platform != "cpu":
         return {}
-    # XLA ends the process when one core reaches an all-reduce 40 s after another, and a Maze
-    # update at batch 768 takes a CPU minutes.
     day = 86_400
     return {
+        "xla_cpu_prefer_vector_width": 512,
+        # XLA ends the process when one core reaches an all-reduce 40 s after another, and a Maze
+        # update at batch 768 takes a CPU minutes.
         "xla_cpu_collective_call_terminate_timeout_seconds": day,
         "xla_cpu_collective_call_warn_stuck_seconds": day,
         "xla_cpu_collective_timeout_seconds": day,

@@ -14,7 +14,7 @@ from jax import Array
 from sr2_jax import settings
 from sr2_jax.mechanisms.attention import attend
 from sr2_jax.mechanisms.kernels import Kernels
-from sr2_jax.mechanisms.products import linear, project
+from sr2_jax.mechanisms.products import linear, pack, project, unpack
 
 # Truncated at two deviations, then rescaled to a deviation of 1/√fan-in.
 fan_in_normal = nn.initializers.lecun_normal()
@@ -77,7 +77,7 @@ class Attention(nn.Module):
         q, k, v = (t.reshape(heads) for t in project(h, qkv, self.kernels))
         if self.model.rotary:
             q, k = rotate(q), rotate(k)
-        mixed = attend(q, k, v, self._bias(length), self.kernels.attention)
+        mixed = attend(q, k, v, self._bias(length), self.kernels)
         return linear(mixed.reshape(h.shape), out, self.kernels)
 
     def _bias(self, length: int) -> Array | None:
@@ -91,6 +91,25 @@ class Attention(nn.Module):
         return jnp.tensordot(table, jax.nn.one_hot(kinds, count, axis=0), 1)
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _gated(gate: Array, up: Array, down: Array, kernels: Kernels) -> Array:
+    """Gating again in the backward pass is cheaper than storing its three intermediates."""
+    return linear(nn.silu(gate) * up, down, kernels, "oi")
+
+
+def _gated_forward(gate: Array, up: Array, down: Array, kernels: Kernels) -> tuple[Array, tuple]:
+    return _gated(gate, up, down, kernels), (pack(gate, kernels), pack(up, kernels), down)
+
+
+def _gated_backward(kernels: Kernels, saved: tuple, dy: Array) -> tuple:
+    gate, up, down = saved
+    again = partial(_gated.fun, kernels=kernels)
+    return jax.vjp(again, unpack(gate, kernels), unpack(up, kernels), down)[1](dy)
+
+
+_gated.defvjp(_gated_forward, _gated_backward)
+
+
 class SwiGLU(nn.Module):
     """down(silu(gate) · up) along the last axis."""
 
@@ -101,14 +120,9 @@ class SwiGLU(nn.Module):
     def __call__(self, h: Array) -> Array:
         shape = (h.shape[-1], self.inner)
         gate_up = [self.param(name, fan_in_normal, shape) for name in ("gate", "up")]
-        down = self.param("down", fan_in_normal, shape[::-1])
-
-        # Gating again in the backward pass is cheaper than storing its three intermediates.
-        @partial(jax.checkpoint, prevent_cse=False)
-        def gated(gate: Array, up: Array, down: Array) -> Array:
-            return linear(nn.silu(gate) * up, down, self.kernels)
-
-        return gated(*project(h, gate_up, self.kernels), down)
+        down = self.param("down", nn.initializers.lecun_normal(in_axis=1, out_axis=0), shape)
+        gate, up = project(h, gate_up, self.kernels)
+        return _gated(gate, up, down, self.kernels)
 
 
 class Block(nn.Module):

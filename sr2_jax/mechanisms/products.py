@@ -11,26 +11,29 @@ from jax import Array
 from sr2_jax.mechanisms.kernels import Kernels
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def linear(x: Array, weight: Array, kernels: Kernels) -> Array:
-    """(..., in) @ (in, out). The weight's gradient stays float32, so M of them add up exactly."""
-    return _linear_forward(x, weight, kernels)[0]
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def linear(x: Array, weight: Array, kernels: Kernels, layout: str = "io") -> Array:
+    """(..., in) times a weight stored as "io", (in, out), or as "oi".
+
+    The weight's gradient stays float32, so that M of them add up without rounding. A CPU gets that
+    gradient fastest when the weight's narrow side comes first.
+    """
+    return _linear_forward(x, weight, kernels, layout)[0]
 
 
-def _linear_forward(x: Array, weight: Array, kernels: Kernels) -> tuple[Array, tuple[Array, Array]]:
+def _linear_forward(x: Array, weight: Array, kernels: Kernels, layout: str) -> tuple[Array, tuple]:
     weight = weight.astype(kernels.operands)
-    y = jnp.dot(_rows(x, kernels), weight, preferred_element_type=x.dtype)
+    y = jnp.einsum(f"ri,{layout}->ro", _rows(x, kernels), weight, preferred_element_type=x.dtype)
     return y.reshape(*x.shape[:-1], -1), (x, weight)
 
 
-def _linear_backward(
-    kernels: Kernels, saved: tuple[Array, Array], dy: Array
-) -> tuple[Array, Array]:
+def _linear_backward(kernels: Kernels, layout: str, saved: tuple, dy: Array) -> tuple[Array, Array]:
     x, weight = saved
     rows, dy = _rows(x, kernels), _rows(dy, kernels)
-    dx = jnp.einsum("ro,io->ri", dy, weight, preferred_element_type=x.dtype)
-    columns = _transposed_copy(rows) if kernels.platform == "cpu" else rows.T
-    return dx.reshape(x.shape), jnp.dot(columns, dy, preferred_element_type=jnp.float32)
+    dx = jnp.einsum(f"ro,{layout}->ri", dy, weight, preferred_element_type=x.dtype)
+    left, right = (rows, dy) if layout == "io" else (dy, rows)
+    left = transposed_copy(left) if kernels.platform == "cpu" else left.T
+    return dx.reshape(x.shape), jnp.dot(left, right, preferred_element_type=jnp.float32)
 
 
 linear.defvjp(_linear_forward, _linear_backward)
@@ -40,15 +43,29 @@ def _rows(x: Array, kernels: Kernels) -> Array:
     return x.reshape(-1, x.shape[-1]).astype(kernels.operands)
 
 
-def _transposed_copy(matrix: Array) -> Array:
-    """`matrix.T`, by way of three axes so that XLA does not fold it into the next product.
+def transposed_copy(matrix: Array) -> Array:
+    """`matrix.mT`, by way of a further axis so that XLA does not fold it into the next product.
 
     On a CPU, a product with a transposed left operand misses the fast library, and bfloat16 too.
     """
-    rows, columns = matrix.shape
+    *batch, rows, columns = matrix.shape
     if columns % 2:
-        return matrix.T
-    return matrix.reshape(rows, 2, columns // 2).transpose(1, 2, 0).reshape(columns, rows)
+        return matrix.mT
+    halves = matrix.reshape(*batch, rows, 2, columns // 2)
+    return jnp.moveaxis(halves, -3, -1).reshape(*batch, columns, rows)
+
+
+def pack(activation: Array, kernels: Kernels) -> Array:
+    """For the backward pass, in the operands' format. As bits, or a CPU's scan would widen it."""
+    if kernels.operands == kernels.activations:
+        return activation
+    return jax.lax.bitcast_convert_type(activation.astype(kernels.operands), jnp.uint16)
+
+
+def unpack(packed: Array, kernels: Kernels) -> Array:
+    if packed.dtype != jnp.uint16:
+        return packed
+    return jax.lax.bitcast_convert_type(packed, kernels.operands).astype(kernels.activations)
 
 
 def project(x: Array, weights: Sequence[Array], kernels: Kernels) -> list[Array]:

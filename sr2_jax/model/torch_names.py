@@ -13,7 +13,7 @@ OUTSIDE_BLOCKS = {
     "params/halt/bias": "q_head.bias",
     "table/rows": "puzzle_emb.weights",
 }
-NOT_TRANSPOSED = ("embedding", "rows", "bias")
+NOT_TRANSPOSED = ("embedding", "rows", "bias", "down")
 LAYERS = {"attention": "self_attn", "mlp": "mlp", "across": "mlp_t"}
 # Their name for each of our matrices, and which of how many fused parts it is.
 MATRICES = {
@@ -58,7 +58,7 @@ def _locate(
 
 
 def _turned(path: str, weight: np.ndarray) -> np.ndarray:
-    """PyTorch stores a linear layer as (out, in), and we as (in, out)."""
+    """PyTorch stores a linear layer as (out, in), and we most of them as (in, out)."""
     return weight if path.endswith(NOT_TRANSPOSED) else weight.T
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from jax import Array
 
 from sr2_jax.mechanisms import losses
-from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED
+from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED, compiler_options
 from sr2_jax.model.network import Variables
 from sr2_jax.model.recurrence import State
 from sr2_jax.steps.plan import Plan
 
-# A device's queue holds this many puzzles for each slot, so that slots seldom stand idle at its end.
+# A device's queue holds this many puzzles for each slot, so that slots are seldom idle.
 QUEUE_DEPTH = 64
 NEVER = float("inf")  # A confidence that no puzzle reaches.
 
@@ -53,7 +53,8 @@ class Solver:
                 in_specs=(REPLICATED, SHARDED, REPLICATED, REPLICATED, REPLICATED),
                 out_specs=SHARDED,
                 check_vma=False,
-            )
+            ),
+            compiler_options=compiler_options(plan.network.kernels.platform),
         )
 
     def __call__(
