@@ -1,4 +1,4 @@
-"""Drives the real update on given weights and batches."""
+"""What tests share: configs, puzzles, and the real update on given weights and batches."""
 
 import functools
 import json
@@ -13,12 +13,15 @@ from sr2_jax import get_config
 from sr2_jax.mechanisms import devices
 from sr2_jax.model import torch_names
 from sr2_jax.runs.config import to_settings
+from sr2_jax.runs.data import load_split
 from sr2_jax.runs.networks import build_network
+from sr2_jax.settings import Data
 from sr2_jax.steps.gradients import batch_gradients
 from sr2_jax.steps.plan import plan_training
 from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.slots import Batch, Puzzles
 from sr2_jax.steps.update import Updater
+from sr2_jax.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -119,3 +122,17 @@ class Golden:
         }
         assert found
         return found
+
+
+@functools.cache
+def generated(task, count=4, split="train"):
+    data = Data(path="generated", train_size=count, test_size=count, side=6)
+    return load_split(TASKS[task], data, split).examples
+
+
+def csv_text(task, examples):
+    questions, answers = map(TASKS[task].to_text, (examples.inputs, examples.labels))
+    rows = (
+        f"made,{question},{answer},0\n" for question, answer in zip(questions, answers, strict=True)
+    )
+    return "source,question,answer,rating\n" + "".join(rows)

@@ -69,7 +69,7 @@ def test_bfloat16_is_close(shared, activations, monkeypatch):
     trainer, batch = trainer_for(golden, **{"model.dtype": "bfloat16"}), golden.batches[0]
     found, expected = trainer.torch_gradients(batch), golden.group("grad1")
     a, b = (np.concatenate([group[name].ravel() for name in found]) for group in (found, expected))
-    assert 0.99 < a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+    assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.99
     assert np.abs(a - b).max() > 1e-5, "this ran in float32"
     assert trainer.update(batch) == pytest.approx(golden["loss"][0], rel=0.01)
 

@@ -8,8 +8,11 @@ from typing import Any
 
 from sr2_jax import __version__
 from sr2_jax.errors import UserError
+from sr2_jax.experiments.sweep import load_sweep
+from sr2_jax.experiments.sweep_runner import list_cells, run_all, run_cell
 from sr2_jax.runs import fields
 from sr2_jax.runs.config import load_config, to_settings
+from sr2_jax.runs.paths import local_path
 from sr2_jax.settings import DEFAULT_CONFIDENCE
 
 OVERRIDES = "Any field can be set as in --config.model.m=8; docs/configs.md lists them."
@@ -134,9 +137,14 @@ def run(arguments: list[str]) -> None:
         )
         print(json.dumps(results) if flags.json else summary(results))
     elif flags.command == "sweep":
-        from sr2_jax.experiments import sweep
-
-        sweep.run_command(flags, overrides, arguments)
+        sweep = load_sweep(flags.sweep, flags.seeds, flags.data, overrides)
+        workdir = local_path(flags.workdir or f"runs/{sweep.name}")
+        if flags.list:
+            print(list_cells(sweep, workdir))
+        elif flags.cell is not None:
+            run_cell(sweep, flags.cell, workdir)
+        else:
+            run_all(sweep, workdir, arguments)
     elif flags.command == "report":
         from sr2_jax.experiments.report import report
 

@@ -26,10 +26,8 @@ class Checkpoints(ocp.CheckpointManager):
     def __init__(self, folder: Path, writable: bool) -> None:
         if not writable and not folder.is_dir():
             raise UserError(f"{folder.parent} has no checkpoint yet.")
-        options = (
-            ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-            if writable
-            else ocp.CheckpointManagerOptions(read_only=True)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, create=writable, cleanup_tmp_directories=writable
         )
         super().__init__(folder, options=options)
 
@@ -54,7 +52,7 @@ class Checkpoints(ocp.CheckpointManager):
         wanted = {name: ocp.args.StandardRestore(_named(tree)) for name, tree in like.items()}
         try:
             found = self.restore(
-                update, ocp.args.Composite(progress=ocp.args.JsonRestore(), **wanted)
+                update, args=ocp.args.Composite(progress=ocp.args.JsonRestore(), **wanted)
             )
         except Exception as error:  # Orbax passes on whatever its storage layer raises.
             raise UserError(

@@ -61,13 +61,18 @@ def get_config(task: str, options: str = "") -> ConfigDict:
     return load_config(f"{task}:{options}")
 
 
-def to_settings(config: ConfigDict, overrides: Mapping[str, Any] | None = None) -> Settings:
+def to_settings(
+    config: ConfigDict | Settings, overrides: Mapping[str, Any] | None = None
+) -> Settings:
     for name in {"task", "method", "recipe"} & set(overrides or {}):
         raise UserError(
             f"{name} sets many other fields, so it cannot be overridden alone. "
             "Choose it with the config, as in --config=configs/maze.py:hrm,laptop."
         )
-    settings = fields.build(fields.unnest(config.to_dict()) | dict(overrides or {}))
+    values = (
+        fields.flatten(config) if isinstance(config, Settings) else fields.unnest(config.to_dict())
+    )
+    settings = fields.build(values | dict(overrides or {}))
     if settings.task not in TASKS:
         raise UserError(f"task must be one of {', '.join(TASKS)}, not {settings.task!r}.")
     resolve_method(settings)

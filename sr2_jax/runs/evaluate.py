@@ -15,6 +15,7 @@ from sr2_jax.runs.checkpoints import Checkpoints
 from sr2_jax.runs.config import to_settings, with_absolute_path
 from sr2_jax.runs.data import check_cells, describe_pair, load_split
 from sr2_jax.runs.folder import FORMAT_VERSION, RunFolder
+from sr2_jax.runs.monitor import Progress
 from sr2_jax.runs.networks import build_network, saved_settings
 from sr2_jax.runs.scoring import Scored, score
 from sr2_jax.settings import Settings
@@ -28,7 +29,7 @@ class TrainedRun:
     folder: RunFolder
     solver: Solver
     average: Variables
-    progress: dict[str, Any]
+    progress: Progress
 
     @classmethod
     def open(cls, folder: RunFolder, settings: Settings, puzzles: int) -> "TrainedRun":
@@ -38,20 +39,20 @@ class TrainedRun:
         everywhere = NamedSharding(plan.mesh, devices.REPLICATED)
         like = jax.jit(plan.network.initial_variables, out_shardings=everywhere).eval_shape(0)
         with Checkpoints(folder.checkpoints, writable=False) as checkpoints:
-            return cls(folder, Solver(plan), *checkpoints.restore_average(like))
+            average, saved = checkpoints.restore_average(like)
+        return cls(folder, Solver(plan), average, Progress.from_json(saved))
 
     def results(
         self, scored: Scored, data: dict[str, Any], segments: int, early_exit: float | None = None
     ) -> dict[str, Any]:
         record, progress, plan = self.folder.record(), self.progress, self.solver.plan
-        timed = progress["timed_updates"]
         return {
             "format_version": FORMAT_VERSION,
             **{name: record[name] for name in ("task", "method", "recipe", "seed", "departures")},
             "geometry": record["model"]["geometry"],
             "params": count_parameters(self.average),
-            "updates": progress["updates"],
-            "train_seconds": progress["seconds"],
+            "updates": progress.updates,
+            "train_seconds": progress.seconds,
             "data": data,
             "segments": segments,
             "early_exit": early_exit,
@@ -59,8 +60,8 @@ class TrainedRun:
             **scored.means(),
             "dtype": plan.network.kernels.operands,
             "device": f"{plan.mesh.size} × {plan.mesh.devices.flat[0].device_kind}",
-            "updates_per_second": timed / progress["timed_seconds"] if timed else None,
-            "train_memory_gb": progress["peak_memory_bytes"] / 1e9,
+            "updates_per_second": progress.updates_per_second,
+            "train_memory_gb": progress.peak_memory_bytes / 1e9,
             "puzzles_per_second": len(scored.examples) / scored.seconds,
         }
 
@@ -71,7 +72,7 @@ def evaluate(
     segments: int | None = None,
     limit: int | None = None,
     early_exit: float | None = None,
-    config: ConfigDict | None = None,
+    config: ConfigDict | Settings | None = None,
 ) -> dict[str, Any]:
     """Scores the run's averaged weights, by default as training did. It writes nothing.
 

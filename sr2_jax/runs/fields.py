@@ -35,7 +35,7 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unnest(nested: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in nested.items():
         group = isinstance(value, Mapping)
         values |= {f"{name}.{leaf}": v for leaf, v in value.items()} if group else {name: value}

@@ -38,6 +38,9 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.evaluations = self.path / "evaluations"
 
+    def evaluation(self, segments: int) -> Path:
+        return self.evaluations / f"segments-{segments}.json"
+
     def record(self) -> dict[str, Any]:
         """What config.json holds."""
         if not self.config.exists():
@@ -76,7 +79,7 @@ class RunFolder:
         unscored = ("checkpoint.", "log.", "compute.", "eval.every", "eval.valid_size")
         return self.results.exists() and not self.differences(settings, unscored)
 
-    def _saved_updates(self) -> int:
+    def saved_updates(self) -> int:
         return max((int(p.name) for p in self.checkpoints.glob("*") if p.name.isdigit()), default=0)
 
     @contextlib.contextmanager
@@ -103,7 +106,7 @@ class RunFolder:
             yield
 
     def _check_continuation(self, settings: Settings, about: dict[str, Any]) -> None:
-        found, done = self.differences(settings, INCIDENTAL + LENGTH), self._saved_updates()
+        found, done = self.differences(settings, INCIDENTAL + LENGTH), self.saved_updates()
         if not done and not self.results.exists():
             return  # It stopped before it had anything to keep.
         old, new = self.record()["dataset"], about["dataset"]

@@ -38,6 +38,6 @@ def forecast(plan: Plan, settings: Settings, updates: int, test_puzzles: int) ->
         return None
     return (
         f"This run will take {(training + scoring) / per_day:,.1f} days or more on this machine, "
-        f"{scoring / per_day:,.1f} of them to score {test_puzzles:,} test puzzles (see eval.limit).\n"
+        f"{scoring / per_day:,.1f} of them to score {test_puzzles:,} puzzles (see eval.limit).\n"
         f"The laptop recipe learns in minutes: --config=configs/{settings.task}.py:laptop"
     )

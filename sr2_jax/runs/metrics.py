@@ -1,4 +1,4 @@
-"""Sums each update's metrics into rows, and writes the rows as JSON lines and TensorBoard events."""
+"""Sums each update's metrics into rows, and writes them as JSON lines and TensorBoard events."""
 
 import json
 from dataclasses import dataclass, field
@@ -63,7 +63,7 @@ class MetricsLog:
     def write(self, row: Row) -> None:
         with self.path.open("a") as file:
             file.write(json.dumps(row) + "\n")
-        scalars = {}
+        scalars: Row = {}
         for name, value in row.items():
             if isinstance(value, list):
                 scalars |= {f"{name}/{segment:02}": v for segment, v in enumerate(value, 1)}

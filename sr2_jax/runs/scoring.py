@@ -53,7 +53,6 @@ def score(
     examples: Examples,
     segments: int,
     confidence: float = NEVER,
-    label: str = "scoring",
 ) -> Scored:
     variables = devices.place(variables, solver.plan.mesh, devices.REPLICATED)
 
@@ -63,7 +62,7 @@ def score(
 
     parts, count = [solve(0, 0)], solver.width  # An empty queue compiles the program.
     started, first = time.perf_counter(), 0
-    with tqdm(total=len(examples), desc=label, unit=" puzzles", delay=1, leave=False) as bar:
+    with tqdm(total=len(examples), desc="scoring", unit=" puzzles", delay=1, leave=False) as bar:
         while first < len(examples):
             before = time.perf_counter()
             parts.append(solve(first, count))

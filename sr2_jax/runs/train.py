@@ -1,7 +1,6 @@
 """A whole run: from a config to a folder with its score."""
 
 import contextlib
-import dataclasses
 import sys
 import time
 from pathlib import Path
@@ -16,11 +15,11 @@ from sr2_jax.runs.curves import draw_curves
 from sr2_jax.runs.data import load_dataset
 from sr2_jax.runs.evaluate import TrainedRun
 from sr2_jax.runs.folder import RunFolder, default_workdir
-from sr2_jax.runs.paths import read_json, write_json
 from sr2_jax.runs.forecast import forecast
 from sr2_jax.runs.loop import Loop
 from sr2_jax.runs.metrics import MetricsLog, read_rows
 from sr2_jax.runs.networks import build_network
+from sr2_jax.runs.paths import read_json, write_json
 from sr2_jax.runs.scoring import score
 from sr2_jax.settings import Settings
 from sr2_jax.steps.plan import plan_solving, plan_training
@@ -32,7 +31,7 @@ from sr2_jax.tasks import TASKS
 def train(config: ConfigDict | Settings, workdir: str | Path | None = None) -> dict[str, Any]:
     """Trains, or resumes, and scores the final averaged weights. Returns results.json."""
     started = time.perf_counter()
-    settings = config if isinstance(config, Settings) else to_settings(config)
+    settings = to_settings(config)
     folder, task = RunFolder(workdir or default_workdir(settings)), TASKS[settings.task]
     limit = settings.eval.limit or None
     data = load_dataset(task, settings.data, min(settings.eval.valid_size, limit or sys.maxsize))
@@ -62,7 +61,7 @@ def train(config: ConfigDict | Settings, workdir: str | Path | None = None) -> d
                 finally:
                     draw_curves(read_rows(folder.metrics), title, folder.curves)
 
-        run = TrainedRun(folder, solver, loop.state.average, dataclasses.asdict(loop.progress))
+        run = TrainedRun(folder, solver, loop.state.average, loop.progress)
         scored = score(solver, run.average, task, test, settings.model.n)
         scored.write_predictions(folder.predictions)
         results = run.results(scored, described, settings.model.n)

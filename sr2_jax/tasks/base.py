@@ -64,6 +64,7 @@ class Task(ABC):
     symbols: str  # The character of each token from 1 on.
     aliases: Mapping[str, str]  # Other ways in which people write a symbol.
     benchmark: str
+    benchmark_cells: int
     published: Mapping[str, PublishedFile]  # "train" and "test"
 
     @property

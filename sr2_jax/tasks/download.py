@@ -1,4 +1,4 @@
-"""Fetches a benchmark from the Hugging Face Hub once, checks it, and keeps it in the Hub's cache."""
+"""Fetches a benchmark from the Hugging Face Hub once, checks it, and caches it."""
 
 from pathlib import Path
 

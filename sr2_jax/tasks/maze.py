@@ -19,6 +19,7 @@ class Maze(Task):
     symbols = "# SGo"
     aliases = {"s": "S", "g": "G", "O": "o", ".": " "}
     benchmark = "maze-hard"
+    benchmark_cells = 900
     published = {
         "train": PublishedFile(
             "sapientinc/maze-30x30-hard-1k", "train.csv", 1000, "693e7ab10f46f510"

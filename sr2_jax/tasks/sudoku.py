@@ -11,7 +11,9 @@ ALL_DIGITS = np.uint16(0b111_111_111)  # A set of digits is nine bits.
 _ROW, _COLUMN = np.divmod(np.arange(81), 9)
 _BOX = _ROW // 3 * 3 + _COLUMN // 3
 UNITS_OF_CELL = np.stack([_ROW, 9 + _COLUMN, 18 + _BOX])  # (3, 81)
-CELLS_OF_UNIT = np.stack([np.flatnonzero((unit == UNITS_OF_CELL).any(0)) for unit in range(27)], 1)
+CELLS_OF_UNIT = np.stack(
+    [np.flatnonzero(np.any(unit == UNITS_OF_CELL, 0)) for unit in range(27)], 1
+)
 DIGITS_OF_TOKEN = np.array([0, 0, *(1 << digit for digit in range(9))], np.uint16)
 
 
@@ -20,6 +22,7 @@ class Sudoku(Task):
     symbols = ".123456789"
     aliases = dict.fromkeys("0_-*xX", ".")
     benchmark = "sudoku-extreme"
+    benchmark_cells = 81
     published = {
         "train": PublishedFile("sapientinc/sudoku-extreme-1k", "train.csv", 1000),
         "test": PublishedFile("sapientinc/sudoku-extreme", "test.csv", 422_786),
@@ -63,7 +66,7 @@ class Sudoku(Task):
         return f"generated ({data.clues} clues)"
 
     def relations(self, cells: int) -> np.ndarray:
-        """Which of row, column and box two cells share: six kinds."""
+        """Which of row, column and box two cells share: seven kinds."""
         shared = UNITS_OF_CELL[:, :, None] == UNITS_OF_CELL[:, None, :]
         kinds = np.unique(np.tensordot([1, 2, 4], shared, 1), return_inverse=True)[1]
         return kinds.reshape(81, 81)

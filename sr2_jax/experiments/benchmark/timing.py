@@ -27,10 +27,10 @@ SHARED_FIELDS = (
 _workload: Workload  # A side's process holds one.
 
 
-def _train_laptop(task: str) -> str:
-    from sr2_jax.experiments.benchmark import jax_side
+def _train_laptop(task: str) -> Any:
+    from sr2_jax.experiments.benchmark.laptop_model import laptop_weights
 
-    return jax_side.laptop_model(task)
+    return laptop_weights(task)
 
 
 def _prepare_jax(*arguments: Any) -> Problem:
@@ -156,8 +156,8 @@ def table(rows: list[dict[str, Any]]) -> str:
         line = f"{row['case']:19}{row['dtype']:10}{row['batch_size']:6}"
         line += f"{row['seconds']:9.4f}{row['memory_gb']:6.2f}{speed}"
         if row["baseline_seconds"]:
-            line += f"  {row['baseline_seconds']:.4f} s, {row['baseline_memory_gb']:.2f} GB, {row['baseline']}"
-            line += f": {row['baseline_seconds'] / row['seconds']:.2f}×"
+            line += f"  {row['baseline_seconds']:.4f} s, {row['baseline_memory_gb']:.2f} GB"
+            line += f", {row['baseline']}: {row['baseline_seconds'] / row['seconds']:.2f}×"
         if row["flops"] and row["peak_flops"]:
             line += (
                 f"  ({row['flops'] / row['seconds'] / row['peak_flops']:.0%} of the bfloat16 peak)"

@@ -19,7 +19,10 @@ def prepare(problem: Problem, compiled: bool) -> Workload:
 
     device = "cpu" if problem.platform == "cpu" else "cuda"
     torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")  # TF32, as in JAX.
-    weights = {name: torch.tensor(value, device=device) for name, value in problem.weights.items()}
+    weights = {
+        name: torch.tensor(value, device=device).contiguous()
+        for name, value in problem.weights.items()
+    }
     inputs, labels = (
         torch.tensor(a, device=device).long() for a in (problem.inputs, problem.labels)
     )
@@ -42,6 +45,6 @@ def prepare(problem: Problem, compiled: bool) -> Workload:
         return {"exact_accuracy": (answers == labels).all(1).double().mean().item()}
 
     if problem.work == "update":
-        update(1)  # Reflection compiles here, and self-refinement in the warm-up that follows.
+        update(1)  # Reflection warms up here, and self-refinement in the first turn.
     peak = peak_resident_bytes if device == "cpu" else torch.cuda.max_memory_allocated
     return Workload(update if problem.work == "update" else answer, peak)
