@@ -105,7 +105,7 @@ class Compute:
     remat: Literal["auto", "on", "off"] = "auto"
     attention: Literal["auto", "xla", "cpu", "cudnn", "splash"] = "auto"
     projections: Literal["auto", "fused", "split"] = "auto"
-    unroll: int = within(1, 1)
+    unroll: int = within(0, 0)  # 0: what suits the platform
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
 """The PyTorch baseline against the golden vectors, and us against the baseline."""
 
-import sys
-
 import numpy as np
 import pytest
-from harness import ROOT, Golden, Trainer, assert_close, random_batch, settings_for
+from harness import Golden, Trainer, assert_close, random_batch, settings_for
 
 from sr2_jax.model.torch_names import SR2, to_torch
 
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[benchmark]"')
-sys.path.append(str(ROOT / "benchmarks"))
 from torch_baseline import TRAINED, Baseline, Recipe  # noqa: E402
 
 RECIPE = Recipe(heads=2, m=3, n=4, lr=3e-3, table_lr=0.01, warmup=3, average_decay=0.75)

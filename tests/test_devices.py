@@ -1,10 +1,7 @@
 """However the batch is laid out, the gradient is the same; and the accelerators' paths lower."""
 
-import dataclasses
-import re
-from types import SimpleNamespace
-
 import jax
+import lowered
 import numpy as np
 import pytest
 from harness import Trainer, assert_close, random_batch, settings_for
@@ -12,10 +9,7 @@ from harness import Trainer, assert_close, random_batch, settings_for
 from sr2_jax import UserError
 from sr2_jax.mechanisms.kernels import choose_kernels
 from sr2_jax.model.cost import stored_bytes
-from sr2_jax.runs.networks import build_network
-from sr2_jax.steps.plan import plan_training
-from sr2_jax.steps.schedule import rates_at
-from sr2_jax.steps.update import Updater
+from sr2_jax.tasks import TASKS
 
 on_four_devices = pytest.mark.skipif(jax.device_count() < 4, reason="needs four devices")
 BATCH = random_batch(8, rows=6)
@@ -54,65 +48,35 @@ def test_same_gradients(whole_batch, layout):
     assert_close(two_updates(layout), whole_batch, 1e-5)
 
 
-def planned(task, platform, budget, devices=1):
-    settings = settings_for("paper", {"compute.devices": devices}, task)
-    kernels = choose_kernels(settings.model, settings.compute, platform, native_bfloat16=True)
-    network = build_network(settings, {"sudoku": 81, "maze": 900}[task]).clone(kernels=kernels)
-    return settings, plan_training(network, 768, settings.compute, budget)
-
-
-@pytest.fixture
-def pretend_cudnn(monkeypatch):
-    if jax.default_backend() != "gpu":
-        versions = SimpleNamespace(cudnn_get_version=lambda: 91_200)
-        monkeypatch.setattr("jax._src.cudnn.fused_attention_stablehlo.cuda_versions", versions)
-
-
 @on_four_devices
 @pytest.mark.parametrize("task", ["sudoku", "maze"])
-@pytest.mark.parametrize(
-    ("platform", "forward", "backward"),
-    [
-        ("cuda", r"cudnn\$fmhaSoftmax\b", r"cudnn\$fmhaSoftmaxBackward"),
-        ("tpu", "splash_mha_fwd", "splash_mha_dkv"),
-    ],
-)
-def test_the_papers_update_lowers(pretend_cudnn, task, platform, forward, backward):
-    settings, plan = planned(task, platform, 30 * 2**30, devices=4)
-    updater, batch = Updater(plan, settings), random_batch(768, plan.network.cells)
-    state = updater.initial_state.eval_shape(0, batch.puzzles)
-    traced = updater.update.trace(state, batch, rates_at(1, 0, settings))
-    text = traced.lower(lowering_platforms=(platform,)).as_text()
-
-    assert re.search(forward, text) and re.search(backward, text)
-    assert text.count("stablehlo.all_reduce") == 1
-    assert not re.search("all_gather|all_to_all|collective_permute", text)
-    products = re.findall(r"dot_general.*: \(tensor<\d+x\d+x([a-z]\w+)>, tensor<\S*x(\w+)>\)", text)
-    assert len(products) >= 12 and set(products) == {("bf16", "bf16")}
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_papers_update_lowers(task, platform):
+    found = lowered.describe(task, platform, devices=4)
+    assert found["fused attention"] == {"forward": True, "backward": True}
+    assert found["collectives"] == {"all_reduce": 1}
+    assert found["operands"] == ["bf16"]
+    # Each weight is in one product forward and two backward, and nothing is worked out twice.
+    positions = 768 * (TASKS[task].benchmark_cells + 1)
+    assert found["weight TFLOP"] == pytest.approx(6 * 3_407_872 * 16 * positions / 1e12, rel=0.002)
 
 
 @pytest.mark.parametrize("gigabytes", [0.1, 4, 30])
-def test_maze_at_batch_768_fits_any_device(pretend_cudnn, gigabytes):
+def test_maze_at_batch_768_fits_any_device(gigabytes):
     budget = int(gigabytes * 2**30)
-    _, plan = planned("maze", "cuda", budget)
+    plan = lowered.papers_updater("maze", "cuda", 1, budget).plan
     remat = plan.network.kernels.remat
-    each = stored_bytes(
-        plan.network.clone(kernels=dataclasses.replace(plan.network.kernels, remat=False))
-    )[remat]
     assert remat == (gigabytes < 1) and 768 % plan.micro_batch == 0
-    assert budget / 2 < plan.micro_batch * each <= budget
+    assert budget / 2 < plan.micro_batch * stored_bytes(plan.network)[remat] <= budget
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="about the CPU's program")
 def test_the_default_maze_update_needs_under_8_gb_on_a_cpu():
-    settings, plan = planned("maze", "cpu", None, devices=0)
-    updater, batch = Updater(plan, settings), random_batch(768, 900)
-    state = updater.initial_state.eval_shape(0, batch.puzzles)
-    memory = (
-        updater.update.lower(state, batch, rates_at(1, 0, settings)).compile().memory_analysis()
-    )
-    assert plan.mesh.size * (memory.temp_size_in_bytes + memory.argument_size_in_bytes) < 8e9
+    updater = lowered.papers_updater("maze", "cpu", 0, None)
+    memory = lowered.trace(updater).lower().compile().memory_analysis()
+    on_each = memory.temp_size_in_bytes + memory.argument_size_in_bytes
+    assert updater.plan.mesh.size * on_each < 8e9
 
 
 def test_kernel_choice():

@@ -8,6 +8,9 @@ from sr2_jax.errors import UserError
 
 # Below this width a CPU spends more on rounding to bfloat16 than the products win back.
 CPU_BFLOAT16_MIN_WIDTH = 256
+# A rolled scan copies each stored activation into a stack and out again. A CPU barely notices, but
+# on an accelerator that is tens of gigabytes of traffic in each of the paper's updates.
+ACCELERATOR_UNROLL = 16
 
 
 @dataclass(frozen=True)
@@ -63,5 +66,5 @@ def choose_kernels(
         attention=candidates[0] if compute.attention == "auto" else compute.attention,
         fuse_projections=fuse,
         remat=compute.remat == "on",
-        unroll=compute.unroll,
+        unroll=compute.unroll or (1 if on_cpu else ACCELERATOR_UNROLL),
     )

@@ -21,13 +21,15 @@ def _abstract_stack(network: Network, kernels: Kernels, batch: int) -> tuple[Cal
 
 
 def product_flops(jaxpr: Jaxpr) -> int:
-    """The FLOP of a program's matrix products."""
+    """The FLOP of a program's matrix products, outside any fused kernel."""
     total = 0
     for equation in jaxpr.eqns:
         if equation.primitive.name == "dot_general":
             (contracted, _), _ = equation.params["dimension_numbers"]
             left, result = (v.aval.shape for v in (equation.invars[0], equation.outvars[0]))  # type: ignore[attr-defined]
             total += 2 * math.prod(result) * math.prod(left[axis] for axis in contracted)
+        if equation.primitive.name == "pallas_call":
+            continue
         repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
         total += repeats * sum(map(product_flops, jaxprs_in_params(equation.params)))
     return total
@@ -59,6 +61,7 @@ def update_flops(network: Network, halting: settings.Halting, batch_size: int) -
     return batch_size * (segment_flops(network) * (1 + look_ahead) + backward)
 
 
+@functools.cache
 def stored_bytes(network: Network) -> tuple[int, int]:
     """What one puzzle's backward pass needs: storing everything, and with rematerialisation."""
 

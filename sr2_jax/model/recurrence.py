@@ -111,7 +111,7 @@ def iterate(stack: Stack, phase: Phase, inputs: State) -> tuple[Array, Array]:
         return (where_slots(moving, new, z), moving & (change >= tolerance)), moving
 
     scan = nn.scan(
-        nn.remat(iteration, prevent_cse=False) if kernels.remat else iteration,
+        nn.remat(iteration, prevent_cse=kernels.unroll > 1) if kernels.remat else iteration,
         variable_broadcast="params",
         length=phase.times,
         unroll=kernels.unroll,

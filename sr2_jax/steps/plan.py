@@ -54,4 +54,6 @@ def plan_solving(network: Network, compute: settings.Compute, puzzles: int) -> P
     mesh, on_cpu = devices.make_mesh(compute.devices), network.kernels.platform == "cpu"
     full = (CPU_POSITIONS if on_cpu else ACCELERATOR_POSITIONS) // network.positions
     slots = max(1, min(full, math.ceil(puzzles / mesh.size)))
+    # With nothing stored for a backward pass, unrolling would only lengthen the compile.
+    network = network.clone(kernels=dataclasses.replace(network.kernels, unroll=1))
     return Plan(network, mesh, compute.micro_batch or slots)

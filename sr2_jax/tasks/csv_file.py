@@ -65,7 +65,7 @@ def _rows(path: Path, file: TextIO) -> Iterator[tuple[int, str, str]]:
         if len(row) > max(question, answer) and (row[question].strip() or row[answer].strip()):
             if row[question].strip().lower() not in QUESTION_NAMES:  # Files joined with `cat`.
                 yield line, row[question], row[answer]
-        elif "".join(row).strip() and not row[0].startswith("# "):
+        elif "".join(row).strip():
             raise UserError(f"{path}, line {line}: the question or the answer is missing.")
 
 

@@ -41,10 +41,10 @@ def prepare(
     variables = trained or jax.device_get(jax.jit(network.initial_variables)(settings.seed))
     budget = (EARLY_EXIT_SEGMENTS, DEFAULT_CONFIDENCE) if trained else (model.n, NEVER)
     if case.work == "update":
-        workload = _updating(network, settings, variables, examples)
+        workload = updating(network, settings, variables, examples)
     else:
         plan = plan_solving(network, settings.compute, len(examples))
-        workload = _solving(plan, variables, examples, *budget)
+        workload = solving(plan, variables, examples, *budget)
 
     weights = torch_names.to_torch(variables, torch_names.SR2)
     for name in [name for name in weights if name.endswith("self_attn.bias")]:
@@ -59,7 +59,7 @@ def _about(plan: Plan, puzzles: int, flops: float | None) -> dict[str, Any]:
     return {"device": kind, "batch_size": puzzles, "flops": flops, "peak_flops": peak}
 
 
-def _updating(
+def updating(
     network: Network, settings: Settings, variables: Variables, examples: Examples
 ) -> Workload:
     size, rates = settings.train.batch_size, rates_at(1, 0, settings)
@@ -80,7 +80,7 @@ def _updating(
     return Workload(run, devices.peak_memory_bytes, _about(plan, size, flops))
 
 
-def _solving(
+def solving(
     plan: Plan, variables: Variables, examples: Examples, n: int, confidence: float
 ) -> Workload:
     solver, count = Solver(plan), len(examples)
