@@ -6,6 +6,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
+(VERSION,) = re.findall(r'__version__ = "(.+)"', (ROOT / "sr2_jax/__init__.py").read_text("utf-8"))
 SHIPPED = {
     "sr2_jax.configs": "configs",
     "sr2_jax.configs.sweeps": "configs/sweeps",
@@ -14,9 +15,7 @@ SHIPPED = {
 
 setup(
     name="sr2-jax",
-    version=re.findall(r'__version__ = "(.+)"', (ROOT / "sr2_jax/__init__.py").read_text("utf-8"))[
-        0
-    ],
+    version=VERSION,
     description="SR², one Transformer block applied M×N times, in JAX and Flax",
     long_description=(ROOT / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",

@@ -113,21 +113,16 @@ def data(scratch: Path) -> None:
     reading = seconds(lambda: load_dataset(SUDOKU, Data(str(scratch)), 1000).describe())
     test = load_split(SUDOKU, Data(str(scratch)), "test").examples
     scored = Scored(SUDOKU, test, Solved(test.labels, np.zeros(count), np.ones(count)), 1)
-    scoring = seconds(scored.means) + seconds(
-        partial(scored.write_predictions, scratch / "out.csv")
-    )
-    print(
-        f"{count:,} Sudokus: read and checked in {reading:.1f} s, scored and written in {scoring:.1f} s"
-    )
+    writing = partial(scored.write_predictions, scratch / "out.csv")
+    scoring = seconds(scored.means) + seconds(writing)
+    print(f"{count:,} Sudokus: read in {reading:.1f} s, scored and written in {scoring:.1f} s")
 
     for task in TASKS.values():
         source = dataclasses.replace(paper.data, path="generated", side=30)
         generating = seconds(partial(load_split, task, source, "train"))
         examples = load_split(task, source, "test").examples
         (batch,) = medians(partial(seconds, partial(make_batch, task, examples, paper, 3)))
-        print(
-            f"{task.name}: 10,000 generated in {generating:.1f} s; a batch of 768 in {1e3 * batch:.1f} ms"
-        )
+        print(f"{task.name}: 10,000 made in {generating:.1f} s, a batch in {1e3 * batch:.1f} ms")
 
 
 def scaling(scratch: Path) -> None:

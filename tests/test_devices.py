@@ -62,6 +62,7 @@ def test_the_papers_update_lowers(task, platform):
 
 
 @pytest.mark.parametrize("gigabytes", [0.1, 4, 30])
+@lowered.pretend_cudnn
 def test_maze_at_batch_768_fits_any_device(gigabytes):
     budget = int(gigabytes * 2**30)
     plan = lowered.papers_updater("maze", "cuda", 1, budget).plan

@@ -40,7 +40,7 @@ class Progress:
 
     @classmethod
     def from_json(cls, saved: dict) -> "Progress":
-        return cls(**saved | {"window": Window(**saved["window"])})
+        return dataclasses.replace(cls(**saved), window=Window(**saved["window"]))
 
     @property
     def updates_per_second(self) -> float | None:
