@@ -1,7 +1,9 @@
 """What the paper's update holds once lowered for CUDA and for TPU. It needs neither device."""
 
 import collections
+import contextlib
 import re
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -12,27 +14,31 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from sr2_jax.mechanisms.kernels import choose_kernels
 from sr2_jax.model.cost import product_flops, stored_bytes
+from sr2_jax.runs.batches import make_batch
 from sr2_jax.runs.config import get_config, to_settings
 from sr2_jax.runs.networks import build_network
 from sr2_jax.steps.plan import plan_training
 from sr2_jax.steps.schedule import rates_at
-from sr2_jax.steps.slots import Batch, Puzzles
 from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
+from sr2_jax.tasks.base import Examples
 
 H100_BUDGET = 30 * 2**30  # Half of what JAX takes of an 80 GB device.
 KERNEL_NAMES = {
     "cuda": {"forward": r"cudnn\$fmhaSoftmax\b", "backward": r"cudnn\$fmhaSoftmaxBackward"},
     "tpu": {"forward": "splash_mha_fwd", "backward": "splash_mha_dkv"},
 }
-# JAX asks for cuDNN's version while it traces.
-pretend_cudnn = mock.patch(
-    "jax._src.cudnn.fused_attention_stablehlo.cuda_versions",
-    SimpleNamespace(cudnn_get_version=lambda: 91_200),
-)
 
 
-@pretend_cudnn
+@contextlib.contextmanager
+def pretend_cudnn() -> Iterator[None]:
+    """JAX asks for cuDNN's version while it traces."""
+    versions = SimpleNamespace(cudnn_get_version=lambda: 91_200)
+    with mock.patch("jax._src.cudnn.fused_attention_stablehlo.cuda_versions", versions):
+        yield
+
+
+@pretend_cudnn()
 def papers_updater(task: str, platform: str, devices: int, budget: int | None) -> Updater:
     settings = to_settings(get_config(task), {"compute.devices": devices})
     kernels = choose_kernels(settings.model, settings.compute, platform, native_bfloat16=True)
@@ -41,13 +47,12 @@ def papers_updater(task: str, platform: str, devices: int, budget: int | None) -
     return Updater(plan_training(network, size, settings.compute, budget), settings)
 
 
-@pretend_cudnn
+@pretend_cudnn()
 def trace(updater: Updater) -> Any:
-    tokens = np.zeros((updater.settings.train.batch_size, updater.plan.network.cells), np.uint8)
-    zeros = np.zeros(len(tokens), np.int32)
-    batch = Batch(Puzzles(tokens, tokens[:, None], zeros), zeros)
+    settings, tokens = updater.settings, np.zeros((1, updater.plan.network.cells), np.uint8)
+    batch = make_batch(TASKS[settings.task], Examples.plain(tokens, tokens), settings, 0)
     state = updater.initial_state.eval_shape(0, batch.puzzles)
-    return updater.update.trace(state, batch, rates_at(1, 0, updater.settings))
+    return updater.update.trace(state, batch, rates_at(1, 0, settings))
 
 
 def describe(task: str, platform: str, devices: int = 1) -> dict[str, Any]:

@@ -24,6 +24,7 @@ import numpy as np
 from sr2_jax.experiments.benchmark.cases import Workload
 from sr2_jax.experiments.benchmark.jax_side import solving, updating
 from sr2_jax.model.methods import METHODS
+from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.batches import make_batch
 from sr2_jax.runs.config import get_config, to_settings
 from sr2_jax.runs.data import load_dataset, load_split
@@ -106,13 +107,14 @@ def data(scratch: Path) -> None:
     pool = load_split(SUDOKU, Data("generated"), "test").examples
     for split, size in (("train", 1000), ("test", count)):
         rows = np.arange(size) % len(pool)
-        grids = SUDOKU.augment(np.random.default_rng(size), pool.inputs[rows], pool.labels[rows])
+        view = SUDOKU.symmetries(np.random.default_rng(size), size, 81)
+        grids = view.apply(pool.inputs[rows]), view.apply(pool.labels[rows])
         lines = map(",".join, zip(*map(SUDOKU.to_text, grids), strict=True))
         (scratch / f"{split}.csv").write_text("\n".join(["question,answer", *lines]))
 
     reading = seconds(lambda: load_dataset(SUDOKU, Data(str(scratch)), 1000).describe())
     test = load_split(SUDOKU, Data(str(scratch)), "test").examples
-    scored = Scored(SUDOKU, test, Solved(test.labels, np.zeros(count), np.ones(count)), 1)
+    scored = Scored(SUDOKU, test, Budget(1), Solved(test.labels, *np.ones((3, count))), 1)
     writing = partial(scored.write_predictions, scratch / "out.csv")
     scoring = seconds(scored.means) + seconds(writing)
     print(f"{count:,} Sudokus: read in {reading:.1f} s, scored and written in {scoring:.1f} s")

@@ -22,7 +22,6 @@ QKV = "core.layers.0.self_attn.qkv_proj.weight"
 OUT = "core.layers.0.self_attn.o_proj.weight"
 GATE_UP = "core.layers.0.mlp.gate_up_proj.weight"
 DOWN = "core.layers.0.mlp.down_proj.weight"
-BIAS = "core.layers.0.self_attn.bias"  # (1, heads, L, L), in a model told the geometry.
 TRAINED = (EMBEDDING, HEAD, QKV, OUT, GATE_UP, DOWN)
 
 
@@ -39,7 +38,6 @@ class Recipe:
     table_weight_decay: float = 1.0
     warmup: int = 2000
     average_decay: float = 0.995
-    rotary: bool = True
 
 
 def rms(v: Tensor) -> Tensor:
@@ -51,12 +49,10 @@ def rotate(v: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1).to(v.dtype)
 
 
-def block(w: Weights, h: Tensor, heads: int, rotation: tuple[Tensor, Tensor] | None) -> Tensor:
+def block(w: Weights, h: Tensor, heads: int, rotation: tuple[Tensor, Tensor]) -> Tensor:
     q, k, v = F.linear(h, w[QKV].to(h.dtype)).unflatten(-1, (3, heads, -1)).unbind(2)
-    if rotation is not None:
-        q, k = rotate(q, *rotation), rotate(k, *rotation)
-    q, k, v = (t.transpose(1, 2) for t in (q, k, v))
-    mixed = F.scaled_dot_product_attention(q, k, v, w.get(BIAS)).transpose(1, 2).flatten(2)
+    q, k, v = (t.transpose(1, 2) for t in (rotate(q, *rotation), rotate(k, *rotation), v))
+    mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
     h = rms(h + F.linear(mixed, w[OUT].to(h.dtype)))
     gate, up = F.linear(h, w[GATE_UP].to(h.dtype)).chunk(2, dim=-1)
     return rms(h + F.linear(F.silu(gate) * up, w[DOWN].to(h.dtype)))
@@ -107,8 +103,7 @@ class Baseline:
 
         half = len(weights[START]) // recipe.heads // 2
         angles = torch.outer(torch.arange(cells + 1.0), 1e4 ** (-torch.arange(half) / half))
-        rotation = angles.cos()[:, None].to(device), angles.sin()[:, None].to(device)
-        self.rotation = rotation if recipe.rotary else None
+        self.rotation = angles.cos()[:, None].to(device), angles.sin()[:, None].to(device)
 
         # The block alone, since a graph of all M iterations takes minutes to compile.
         self._block = torch.compile(block, dynamic=False) if compiled else block

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from sr2_jax.runs.recipes import make_config
 
 FOR_MAZE = {
+    "laptop": {"data.train_size": 30_000},
     "smoke": {"data.side": 6},
     "trm": {"model.m": 4},
 }

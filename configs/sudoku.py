@@ -10,6 +10,22 @@ from ml_collections import ConfigDict
 
 from sr2_jax.runs.recipes import make_config
 
+FOR_SUDOKU = {
+    "laptop": {
+        "model.width": 16,
+        "model.inner": 32,
+        "model.m": 4,
+        "model.n": 20,
+        "model.symbols": True,
+        "model.guesses": True,
+        "halting.rule": "positive",
+        "train.updates": 1500,
+        "eval.every": 250,
+        "eval.valid_size": 100,
+        "eval.attempts": 16,
+    },
+}
+
 
 def get_config(options: str = "") -> ConfigDict:
-    return make_config("sudoku", options, for_task={})
+    return make_config("sudoku", options, FOR_SUDOKU)

@@ -3,6 +3,7 @@
 docs/configs.md explains each field. Nothing here imports JAX, so a bad flag is refused at once.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,6 +17,10 @@ def within(default: Any, low: float, high: float = 2**31 - 1) -> Any:
     return field(default=default, metadata={"low": low, "high": high})
 
 
+def papers_inner_width(width: int) -> int:
+    return 256 * math.ceil(round(4 * width * 2 / 3) / 256)
+
+
 @dataclass(frozen=True)
 class Model:
     width: int = within(512, 2, 16_384)
@@ -24,13 +29,19 @@ class Model:
     blocks: int = within(1, 1, 256)
     m: int = within(16, 1, 4096)
     n: int = within(16, 1, 4096)
-    prefix: int = within(1, 1, 1024)
-    mixer: Literal["attention", "mlp"] = "attention"
+    prefix: int = within(1, 0, 1024)
+    mixer: Literal["attention", "mlp", "geometry"] = "attention"
     rotary: bool = True
-    geometry: bool = False
+    symbols: bool = False
+    guesses: bool = False
+    residual_scale: float = within(1.0, 0, 100)
     tolerance: float = within(0.0, 0)
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     block: Callable[..., Any] | None = None
+
+    @property
+    def inner_width(self) -> int:
+        return self.inner or papers_inner_width(self.width)
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class Train:
     updates: int = within(78_125, 1)
     minutes: float = within(0.0, 0)  # Above 0, this sets the length in place of `updates`.
     targets: Literal["answer", "progressive"] | Callable[..., Any] = "answer"
+    ramp: int = within(0, 0)
+    hints: float = within(0.7, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,9 @@ class Eval:
     limit: int = within(0, 0)  # 0: the whole test set
     every: int = within(2000, 0)  # 0: no validation curve
     valid_size: int = within(1000, 1, 10**7)
+    attempts: int = within(1, 1, 10**6)
+    confidence: float = within(0.99, 0, 1)
+    noise: float = within(0.0, 0, 100)
 
 
 @dataclass(frozen=True)

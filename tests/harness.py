@@ -45,7 +45,8 @@ def batch_of(inputs, labels, identifiers=None):
     zeros = np.zeros(len(inputs), np.int32)
     identifiers = zeros if identifiers is None else identifiers.astype(np.int32)
     targets = labels.astype(np.uint8).reshape(len(inputs), -1, inputs.shape[1])
-    return Batch(Puzzles(inputs.astype(np.uint8), targets, identifiers), zeros)
+    puzzles = Puzzles(inputs.astype(np.uint8), targets, identifiers)
+    return Batch(puzzles, zeros, zeros + 10**6, np.float32(zeros + 0.5), zeros != 0)
 
 
 def random_batch(size, cells=81, rows=1, seed=0):

@@ -1,13 +1,16 @@
 """The PyTorch baseline against the golden vectors, and us against the baseline."""
 
+import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 from harness import Golden, Trainer, assert_close, random_batch, settings_for
 
 from sr2_jax.model.torch_names import SR2, to_torch
 
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[benchmark]"')
 from torch_baseline import TRAINED, Baseline, Recipe  # noqa: E402
+from torch_laptop import Laptop  # noqa: E402
 
 RECIPE = Recipe(heads=2, m=3, n=4, lr=3e-3, table_lr=0.01, warmup=3, average_decay=0.75)
 
@@ -82,3 +85,14 @@ def test_we_match_the_baseline():
     assert_close(losses, expected["loss"], 1e-5)
     assert_close(to_torch(trainer.state.variables, SR2), expected["final"], 1e-4)
     assert_close(to_torch(trainer.state.average, SR2), expected["final_ema"], 1e-4)
+
+
+def test_the_laptop_baseline_is_our_laptop_model():
+    batch = random_batch(2)
+    trainer = Trainer(settings_for("laptop", {"model.residual_scale": 1, "model.n": 2}), batch)
+    variables = jax.device_get(trainer.state.variables)
+    variables["table"]["rows"] = variables["table"]["rows"] + 0.1
+    weights = {name: torch.tensor(w) for name, w in flatten_dict(variables, sep="/").items()}
+    model = Laptop(weights, trainer.settings.model.m, 2, torch.float32, compiled=False)
+    found = model.logits(torch.tensor(batch.puzzles.tokens).long()).numpy()
+    assert_close(found, trainer.trace(variables, batch)[-1, ..., 2:], 1e-4)

@@ -17,7 +17,9 @@ from sr2_jax.runs.recipes import RECIPES
 
 PAPER = {
     "model.width": 512, "model.heads": 8, "model.inner": 0, "model.blocks": 1, "model.m": 16,
-    "model.n": 16, "model.prefix": 1, "model.rotary": True, "model.geometry": False,
+    "model.n": 16, "model.prefix": 1, "model.rotary": True, "model.mixer": "attention",
+    "model.symbols": False, "model.guesses": False, "model.residual_scale": 1, "train.ramp": 0,
+    "eval.attempts": 1,
     "model.tolerance": 0, "halting.rule": "off", "train.batch_size": 768, "train.updates": 78_125,
     "train.targets": "answer", "optimizer.name": "adam_atan2", "optimizer.lr": 1e-4,
     "optimizer.weight_decay": 1, "optimizer.table_lr": 1e-4, "optimizer.table_weight_decay": 1,
@@ -74,12 +76,12 @@ def test_a_typo_in_a_config_is_refused():
 
 def test_override_spellings():
     arguments = ["train", "--config.train.updates=1e3", "--config.optimizer.lr", "1"]
-    arguments += ["--config.model.rotary", "False", "--config.model.geometry", "--json"]
+    arguments += ["--config.model.rotary", "False", "--config.model.symbols", "--json"]
     expected = {
         "train.updates": 1000,
         "optimizer.lr": 1.0,
         "model.rotary": False,
-        "model.geometry": True,
+        "model.symbols": True,
     }
     assert cli.split_overrides(arguments) == (["train", "--json"], expected)
 

@@ -62,7 +62,7 @@ def test_the_papers_update_lowers(task, platform):
 
 
 @pytest.mark.parametrize("gigabytes", [0.1, 4, 30])
-@lowered.pretend_cudnn
+@lowered.pretend_cudnn()
 def test_maze_at_batch_768_fits_any_device(gigabytes):
     budget = int(gigabytes * 2**30)
     plan = lowered.papers_updater("maze", "cuda", 1, budget).plan
@@ -92,9 +92,7 @@ def test_kernel_choice():
     assert (
         chosen("cuda", model_dtype="float32") == chosen("cuda", native=False) == ("float32", "xla")
     )
-    assert (
-        chosen("cuda", model_geometry=True) == chosen("cuda", model_heads=2) == ("bfloat16", "xla")
-    )
+    assert chosen("cuda", model_heads=2) == ("bfloat16", "xla")
     assert chosen("tpu") == ("bfloat16", "splash")
     assert chosen("cpu") == ("bfloat16", "cpu")
     assert chosen("cpu", model_width=64) == chosen("cpu", native=False) == ("float32", "cpu")

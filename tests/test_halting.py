@@ -7,7 +7,7 @@ import pytest
 from harness import Trainer, assert_close, mean_loss, random_batch, settings_for
 
 from sr2_jax import settings
-from sr2_jax.model.halting import draw_minimum_segments, has_halted
+from sr2_jax.model.halting import draw_maximum_segments, draw_minimum_segments, wants_to_halt
 from sr2_jax.runs.batches import batch_index
 
 SMALL = {"model.n": 3, "model.m": 1, "compute.devices": 1}
@@ -26,11 +26,24 @@ def test_exploration_draws():
 
 
 def test_the_two_rules():
-    logits = jnp.float32([[1, 2], [-1, -2], [2, 1], [2, 1], [-2, -1]])
-    done, minimum = jnp.array([1, 1, 1, 2, 4]), jnp.array([0, 0, 2, 2, 0])
-    assert has_halted("beats_continue", logits, done, minimum, 4).tolist() == [0, 1, 0, 1, 1]
-    assert has_halted("positive", logits, done, minimum, 4).tolist() == [1, 0, 0, 1, 1]
-    assert has_halted("off", None, done, minimum, 4).tolist() == [0, 0, 0, 0, 1]
+    logits = jnp.float32([[1, 2], [-1, -2], [2, 1], [-2, -1]])
+    assert wants_to_halt("beats_continue", logits).tolist() == [0, 1, 1, 0]
+    assert wants_to_halt("positive", logits).tolist() == [1, 0, 1, 0]
+
+
+def test_the_curriculum_grows_from_two_segments_to_n():
+    rng = np.random.default_rng(0)
+    limits = [set(draw_maximum_segments(rng, 500, 16, share)) for share in (0, 0.5, 1, 7)]
+    assert limits == [{1, 2}, set(range(5, 11)), {16}, {16}]
+
+
+def test_a_slot_stops_at_its_limit_or_at_n():
+    batch = random_batch(4)._replace(maximum_segments=np.int32([1, 2, 3, 9]))
+    trainer, seen = Trainer(settings_for("smoke", SMALL), batch), []
+    for _ in range(3):
+        trainer.update(batch)
+        seen.append(trainer.state.slots.segment.tolist())
+    assert seen == [[0, 1, 1, 1], [0, 0, 2, 2], [0, 1, 0, 0]]
 
 
 def test_only_halted_slots_take_new_puzzles():

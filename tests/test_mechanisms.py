@@ -29,9 +29,8 @@ def value_and_gradients(function, *arguments):
 
 
 @pytest.mark.parametrize("length", [7, 82, 300])
-@pytest.mark.parametrize("biased", [False, True])
-def test_cpu_attention(length, biased):
-    arguments = *normal(3, 2, length, 2, 8), normal(2, length, length) if biased else None
+def test_cpu_attention(length):
+    arguments = normal(3, 2, length, 2, 8)
     found, expected = (
         value_and_gradients(
             lambda *a, kernel=kernel: attention.attend(*a, Kernels(attention=kernel)), *arguments

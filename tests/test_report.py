@@ -15,7 +15,8 @@ from sr2_jax.experiments.sweep_runner import write_manifest
 
 DATA = {"name": "sudoku-extreme", "kind": "benchmark", "fingerprint": "f", "test": {"size": 100}}
 RESULTS = {
-    "recipe": "paper", "departures": {}, "geometry": False, "data": DATA, "n": 100, "params": 7,
+    "recipe": "paper", "departures": {}, "geometry": False, "attempts": 1,
+    "data": DATA, "n": 100, "params": 7,
     "device": "1 × cpu", "dtype": "float32", "updates_per_second": 2.0, "train_memory_gb": 1.5,
     "puzzles_per_second": 30.0,
 }  # fmt: skip

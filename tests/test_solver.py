@@ -6,6 +6,7 @@ import pytest
 from harness import random_batch, settings_for
 
 from sr2_jax.mechanisms import losses
+from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.networks import build_network
 from sr2_jax.runs.scoring import score
 from sr2_jax.steps.plan import plan_solving
@@ -31,7 +32,7 @@ def solving(request):
 
     def solve(count, *budget):
         return score(
-            solver, variables, TASKS["sudoku"], examples.take(slice(count)), *budget
+            solver, variables, TASKS["sudoku"], examples.take(slice(count)), Budget(*budget)
         ).solved
 
     return solve, np.asarray(logits), examples.labels, solver

@@ -55,7 +55,9 @@ def test_a_generated_puzzle_has_its_clues_and_one_solution(seed, clues):
 @given(seeds)
 def test_augmenting_keeps_a_puzzle_and_its_answer_together(seed):
     examples = generated(seed)
-    inputs, labels = SUDOKU.augment(np.random.default_rng(seed), examples.inputs, examples.labels)
+    view = SUDOKU.symmetries(np.random.default_rng(seed), len(examples), 81)
+    inputs, labels = view.apply(examples.inputs), view.apply(examples.labels)
+    np.testing.assert_array_equal(view.undo(labels), examples.labels)
     assert (inputs != examples.inputs).any(1).all() and ((inputs != 1).sum(1) == 30).all()
     assert list(solutions(inputs[0].tolist())) == [labels[0].tolist()]
 
@@ -63,7 +65,7 @@ def test_augmenting_keeps_a_puzzle_and_its_answer_together(seed):
 def test_augmenting_reaches_every_place_digit_and_both_orientations():
     inputs = np.ones((20_000, 81), np.uint8)
     inputs[:, :2] = 2  # Two marks side by side in a row.
-    moved, _ = SUDOKU.augment(np.random.default_rng(0), inputs, inputs)
+    moved = SUDOKU.symmetries(np.random.default_rng(0), len(inputs), 81).apply(inputs)
     cells = np.nonzero(moved != 1)[1].reshape(-1, 2)
     assert np.bincount(cells.ravel()) / cells.size == pytest.approx([1 / 81] * 81, rel=0.2)
     assert np.bincount(moved.max(1))[2:] / len(moved) == pytest.approx([1 / 9] * 9, rel=0.1)
@@ -78,8 +80,8 @@ def test_any_changed_cell_of_an_answer_is_a_fault(seed, cell, shift):
     assert SUDOKU.faults(examples.inputs, labels)["the answer is not a completed Sudoku"].all()
 
 
-def test_relations():
-    relations = SUDOKU.relations(81)
-    # Nothing shared; row; column; box; row and box; column and box; the cell itself.
-    assert np.bincount(relations[40]).tolist() == [60, 6, 6, 4, 2, 2, 1]
-    assert np.flatnonzero(relations[0]).tolist() == [0, *PEERS[0]]
+def test_geometry():
+    groups = SUDOKU.geometry(81).members
+    assert len(set(groups)) == 27 and {len(group) for group in groups} == {9}
+    for cell in range(81):
+        assert set().union(*(group for group in groups if cell in group)) == {cell, *PEERS[cell]}

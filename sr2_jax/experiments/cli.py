@@ -52,8 +52,10 @@ def make_parser() -> argparse.ArgumentParser:
         nargs="?",
         const=DEFAULT_CONFIDENCE,
         metavar="P",
-        help=f"stop a puzzle once each cell's answer has probability P ({DEFAULT_CONFIDENCE})",
+        help=f"stop a puzzle once the network's confidence in it is P ({DEFAULT_CONFIDENCE})",
     )
+    flag("--attempts", type=int, help="for a puzzle that does not settle (default: eval.attempts)")
+    flag("--noise", type=float, help="added to the state in later attempts (default: eval.noise)")
     flag("--config", help="the run's config file, if it has a block of its own")
     flag("--json", **as_json)
 
@@ -101,8 +103,10 @@ def split_overrides(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
 
 def summary(results: dict[str, Any]) -> str:
     data, budget = results["data"], f"{results['segments']} segments"
-    if results["early_exit"]:
-        budget = f"{results['mean_segments']:.2f} of at most {budget}"
+    if results["attempts"] > 1:
+        budget = f"{results['attempts']} attempts of {budget}"
+    if results["early_exit"] or results["attempts"] > 1:
+        budget = f"at most {budget} ({results['mean_segments']:.2f} segments on average)"
     scores = [
         f"  {name.replace('_', ' '):24}{value:.2%}"
         for name, value in results.items()
@@ -133,7 +137,14 @@ def run(arguments: list[str]) -> None:
         from sr2_jax.runs.evaluate import evaluate
 
         results = evaluate(
-            flags.workdir, flags.data, flags.segments, flags.limit, flags.early_exit, config
+            flags.workdir,
+            flags.data,
+            flags.segments,
+            flags.limit,
+            flags.early_exit,
+            flags.attempts,
+            flags.noise,
+            config,
         )
         print(json.dumps(results) if flags.json else summary(results))
     elif flags.command == "sweep":

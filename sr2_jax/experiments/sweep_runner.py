@@ -74,7 +74,9 @@ def run_cell(sweep: Sweep, index: int, workdir: Path) -> None:
     for segments in cell.segments:
         if not (path := folder.evaluation(segments)).exists():
             path.parent.mkdir(exist_ok=True)
-            write_json(path, evaluate(folder.path, segments=segments, config=cell.settings))
+            write_json(
+                path, evaluate(folder.path, segments=segments, attempts=1, config=cell.settings)
+            )
     print(f"{cell.name}: solves {results['exact_accuracy']:.2%} of {results['n']:,}")
 
 

@@ -11,15 +11,15 @@ from sr2_jax.mechanisms.kernels import Kernels
 SPLASH_TILE = 128
 
 
-def attend(q: Array, k: Array, v: Array, bias: Array | None, kernels: Kernels) -> Array:
-    """q, k, v and the result are (B, L, heads, head size); `bias` is (heads, L, L)."""
+def attend(q: Array, k: Array, v: Array, kernels: Kernels) -> Array:
+    """q, k, v and the result are (B, L, heads, head size)."""
     if kernels.attention == "cpu":
-        return cpu_attention(q, k, v, bias, kernels)
+        return cpu_attention(q, k, v, kernels)
     if kernels.attention == "cudnn":
         return cudnn_attention(q, k, v)
     if kernels.attention == "splash":
         return splash_attention(q, k, v)
-    return jax.nn.dot_product_attention(q, k, v, bias, implementation="xla")
+    return jax.nn.dot_product_attention(q, k, v, implementation="xla")
 
 
 def _padded(t: Array, multiple: int) -> Array:

@@ -41,12 +41,12 @@ def choose_kernels(
         pays = native_bfloat16 and not (on_cpu and model.width < CPU_BFLOAT16_MIN_WIDTH)
         dtype = "bfloat16" if pays else "float32"
 
-    # cuDNN never falls back by itself, and neither fused kernel trains a bias for us.
+    # cuDNN never falls back by itself.
     head_size = model.width // model.heads
     cudnn_fits = native_bfloat16 and dtype == "bfloat16" and head_size % 8 == 0 and head_size <= 128
     usable = {
-        "cudnn": platform == "cuda" and cudnn_fits and not model.geometry,
-        "splash": platform == "tpu" and not model.geometry,
+        "cudnn": platform == "cuda" and cudnn_fits,
+        "splash": platform == "tpu",
         "cpu": on_cpu,
         "xla": True,
     }

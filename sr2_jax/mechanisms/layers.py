@@ -1,9 +1,5 @@
 """The paper's Transformer block: post-norm, rotary attention, SwiGLU, no biases and no gains."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-
 import chex
 import flax.linen as nn
 import jax
@@ -12,16 +8,12 @@ import numpy as np
 from jax import Array
 
 from sr2_jax import settings
+from sr2_jax.geometry import Geometry, Grid, Groups
 from sr2_jax.mechanisms.attention import attend
 from sr2_jax.mechanisms.kernels import Kernels
-from sr2_jax.mechanisms.products import linear, pack, project, unpack
-
-# Truncated at two deviations, then rescaled to a deviation of 1/√fan-in.
-fan_in_normal = nn.initializers.lecun_normal()
-
-
-def inner_width(width: int) -> int:
-    return 256 * math.ceil(round(4 * width * 2 / 3) / 256)
+from sr2_jax.mechanisms.mixers import GridMixer, GroupMixer
+from sr2_jax.mechanisms.products import linear, project
+from sr2_jax.mechanisms.swiglu import SwiGLU, fan_in_normal, scaled_normal
 
 
 @jax.custom_vjp
@@ -54,75 +46,24 @@ def rotate(v: Array) -> Array:
     return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], axis=-1).astype(v.dtype)
 
 
-def with_prefix(relations: np.ndarray, prefix: int) -> np.ndarray:
-    """The cells' relations as those of all positions. Kind 0 is any pair with the prefix in it."""
-    return np.pad(relations + 1, (prefix, 0))
-
-
 class Attention(nn.Module):
-    """Self-attention on (B, L, d). `relations` gives each pair of cells a learned bias by kind."""
+    """Self-attention on (B, L, d)."""
 
     model: settings.Model
     kernels: Kernels
-    relations: Callable[[int], np.ndarray] | None = None
 
     @nn.compact
     def __call__(self, h: Array) -> Array:
         batch, length, width = h.shape
-        *qkv, out = (
-            self.param(name, fan_in_normal, (width, width))
-            for name in ("query", "key", "value", "out")
-        )
+        qkv = [
+            self.param(name, fan_in_normal, (width, width)) for name in ("query", "key", "value")
+        ]
+        out = self.param("out", scaled_normal(self.model.residual_scale), (width, width))
         heads = (batch, length, self.model.heads, -1)
         q, k, v = (t.reshape(heads) for t in project(h, qkv, self.kernels))
         if self.model.rotary:
             q, k = rotate(q), rotate(k)
-        mixed = attend(q, k, v, self._bias(length), self.kernels)
-        return linear(mixed.reshape(h.shape), out, self.kernels)
-
-    def _bias(self, length: int) -> Array | None:
-        if self.relations is None:
-            return None
-        prefix = self.model.prefix
-        kinds = with_prefix(self.relations(length - prefix), prefix)
-        count = int(kinds.max()) + 1
-        # A wide start sets the heads apart, each attending to its own kind of neighbour.
-        table = self.param("bias", nn.initializers.normal(2.0), (self.model.heads, count))
-        return jnp.tensordot(table, jax.nn.one_hot(kinds, count, axis=0), 1)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _gated(gate: Array, up: Array, down: Array, kernels: Kernels) -> Array:
-    """Gating again in the backward pass is cheaper than storing its three intermediates."""
-    return linear(nn.silu(gate) * up, down, kernels, "oi")
-
-
-def _gated_forward(gate: Array, up: Array, down: Array, kernels: Kernels) -> tuple[Array, tuple]:
-    return _gated(gate, up, down, kernels), (pack(gate, kernels), pack(up, kernels), down)
-
-
-def _gated_backward(kernels: Kernels, saved: tuple, dy: Array) -> tuple:
-    gate, up, down = saved
-    again = partial(_gated.fun, kernels=kernels)
-    return jax.vjp(again, unpack(gate, kernels), unpack(up, kernels), down)[1](dy)
-
-
-_gated.defvjp(_gated_forward, _gated_backward)
-
-
-class SwiGLU(nn.Module):
-    """down(silu(gate) · up) along the last axis."""
-
-    inner: int
-    kernels: Kernels
-
-    @nn.compact
-    def __call__(self, h: Array) -> Array:
-        shape = (h.shape[-1], self.inner)
-        gate_up = [self.param(name, fan_in_normal, shape) for name in ("gate", "up")]
-        down = self.param("down", nn.initializers.lecun_normal(in_axis=1, out_axis=0), shape)
-        gate, up = project(h, gate_up, self.kernels)
-        return _gated(gate, up, down, self.kernels)
+        return linear(attend(q, k, v, self.kernels).reshape(h.shape), out, self.kernels)
 
 
 class Block(nn.Module):
@@ -130,15 +71,19 @@ class Block(nn.Module):
 
     model: settings.Model
     kernels: Kernels
-    relations: Callable[[int], np.ndarray] | None = None
+    geometry: Geometry | None = None  # Given only with `model.mixer="geometry"`.
 
     @nn.compact
     def __call__(self, h: Array) -> Array:
-        chex.assert_shape(h, (None, None, self.model.width))
-        if self.model.mixer == "attention":
-            h = rms(h + Attention(self.model, self.kernels, self.relations, name="attention")(h))
+        model, kernels = self.model, self.kernels
+        chex.assert_shape(h, (None, None, model.width))
+        if isinstance(self.geometry, Groups):
+            h = rms(h + GroupMixer(model, kernels, self.geometry, name="mixer")(h))
+        elif isinstance(self.geometry, Grid):
+            h = rms(h + GridMixer(model, kernels, self.geometry, name="mixer")(h))
+        elif model.mixer == "mlp":
+            inner = settings.papers_inner_width(h.shape[1])
+            h = rms(h.mT + SwiGLU(inner, kernels, model.residual_scale, name="across")(h.mT)).mT
         else:
-            across = SwiGLU(inner_width(h.shape[1]), self.kernels, name="across")
-            h = rms(h.mT + across(h.mT)).mT
-        inner = self.model.inner or inner_width(self.model.width)
-        return rms(h + SwiGLU(inner, self.kernels, name="mlp")(h))
+            h = rms(h + Attention(model, kernels, name="attention")(h))
+        return rms(h + SwiGLU(model.inner_width, kernels, model.residual_scale, name="mlp")(h))

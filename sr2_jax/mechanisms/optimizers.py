@@ -59,7 +59,7 @@ def _muon_axes(params: optax.Params) -> optax.Params:
     """Muon takes the blocks' matrices; embeddings, heads and biases go to Adam."""
 
     def axes(path: tuple, weight: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        in_block = path[0].key == "recurrence" and path[-1].key != "bias"
+        in_block = path[0].key == "recurrence"
         return optax.contrib.MuonDimensionNumbers() if in_block and weight.ndim == 2 else None
 
     return jax.tree.map_with_path(axes, params)

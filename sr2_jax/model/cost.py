@@ -15,7 +15,7 @@ from sr2_jax.model.recurrence import Stack
 
 
 def _abstract_stack(network: Network, kernels: Kernels, batch: int) -> tuple[Callable, Any, Any]:
-    stack = Stack(network.model, kernels, network.relations)
+    stack = Stack(network.model, kernels, network.geometry)
     h = jax.ShapeDtypeStruct((batch, network.positions, network.model.width), kernels.activations)
     return stack.apply, jax.eval_shape(lambda h: stack.init(jax.random.key(0), h), h), h
 
@@ -37,7 +37,7 @@ def product_flops(jaxpr: Jaxpr) -> int:
 
 @functools.cache
 def _iteration_flops(network: Network) -> int:
-    apply, variables, h = _abstract_stack(network.clone(relations=None), Kernels(), 1)
+    apply, variables, h = _abstract_stack(network, Kernels(), 1)
     return product_flops(jax.make_jaxpr(apply)(variables, h).jaxpr)
 
 

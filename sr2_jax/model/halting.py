@@ -17,12 +17,14 @@ def draw_minimum_segments(
     return (exploring * rng.integers(min(2, n), n + 1, slots)).astype(np.int32)
 
 
-def has_halted(rule: str, halt_logits: Array | None, done: Array, minimum: Array, n: int) -> Array:
-    """Which slots take a new puzzle next, after `done` segments. All arrays are per slot."""
-    if halt_logits is None:
-        return done >= n
-    bar = halt_logits[:, 1] if rule == "beats_continue" else 0
-    return (done >= n) | ((halt_logits[:, 0] > bar) & (done >= minimum))
+def draw_maximum_segments(rng: np.random.Generator, slots: int, n: int, share: float) -> np.ndarray:
+    """The depth curriculum, `share` of the way through: a limit that grows from 2 to N."""
+    limit = min(n, 2 + int(share * n))
+    return rng.integers(n if share >= 1 else (limit + 1) // 2, limit + 1, slots, np.int32)
+
+
+def wants_to_halt(rule: str, halt_logits: Array) -> Array:
+    return halt_logits[:, 0] > (halt_logits[:, 1] if rule == "beats_continue" else 0)
 
 
 def halt_loss(halt_logits: Array, exact: Array) -> Array:

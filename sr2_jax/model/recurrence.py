@@ -5,8 +5,6 @@ self-refinement   z ← f(z + 0)    (7)
 alignment         a loss on g(z) after M iterations; no gradient passes it    (8)
 """
 
-from collections.abc import Callable
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from sr2_jax import settings
+from sr2_jax.geometry import Geometry
 from sr2_jax.mechanisms.kernels import Kernels
 from sr2_jax.mechanisms.layers import Block
 from sr2_jax.model.methods import Method, Phase
@@ -31,13 +30,13 @@ class Stack(nn.Module):
 
     model: settings.Model
     kernels: Kernels
-    relations: Callable[[int], np.ndarray] | None
+    geometry: Geometry | None
 
     @nn.compact
     def __call__(self, h: Array) -> Array:
         block = self.model.block or Block
         for index in range(self.model.blocks):
-            h = block(self.model, self.kernels, self.relations, name=f"block{index}")(h)
+            h = block(self.model, self.kernels, self.geometry, name=f"block{index}")(h)
         return h
 
 
@@ -45,13 +44,15 @@ class Recurrence(nn.Module):
     method: Method
     model: settings.Model
     kernels: Kernels
-    relations: Callable[[int], np.ndarray] | None
+    geometry: Geometry | None
 
     @nn.compact
-    def __call__(self, state: State, x: Array, segment: Array) -> tuple[State, Array]:
+    def __call__(
+        self, state: State, x: Array, segment: Array, guess: Array | None = None
+    ) -> tuple[State, Array]:
         """Runs each slot's `segment`, (B,). Returns the state, and the iterations each slot ran."""
         stacks = {
-            name: Stack(self.model, self.kernels, self.relations, name=name)
+            name: Stack(self.model, self.kernels, self.geometry, name=name)
             for name in self.method.stacks
         }
         iterations = jnp.zeros(len(x), jnp.int32)
@@ -61,6 +62,8 @@ class Recurrence(nn.Module):
             return state, iterations
 
         state = jax.lax.stop_gradient(state)  # (8): the previous segment ended in an alignment.
+        if guess is not None:
+            state[self.method.output] += where_slots(segment > 0, guess, jnp.zeros_like(guess))
         reflecting = self._reflecting(segment)
         x = where_slots(reflecting, x, jnp.zeros_like(x))  # (4) with x, (7) without.
         for phase in self.method.phases:

@@ -24,7 +24,6 @@ MATRICES = {
     "gate": ("gate_up_proj.weight", 0, 2),
     "up": ("gate_up_proj.weight", 1, 2),
     "down": ("down_proj.weight", 0, 1),
-    "bias": ("bias", 0, 1),
 }
 # Their names for our stacks and states, by program.
 SR2 = {"stack/core": "core", "start/z": "Z_init"}

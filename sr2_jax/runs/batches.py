@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from sr2_jax.errors import UserError
-from sr2_jax.model.halting import draw_minimum_segments
+from sr2_jax.model.halting import draw_maximum_segments, draw_minimum_segments
 from sr2_jax.settings import Settings
 from sr2_jax.steps.slots import Batch, Puzzles
 from sr2_jax.tasks.base import Examples, Task
@@ -18,9 +18,14 @@ def _epoch_order(seed: int, epoch: int, groups: int) -> np.ndarray:
     return np.random.default_rng([seed, EPOCH_STREAM, epoch]).permutation(groups)
 
 
+def _in_step(settings: Settings) -> bool:
+    """Whether all slots fall free together. If not, each update has a batch of its own."""
+    return settings.halting.rule == "off" and not settings.train.ramp and not settings.model.guesses
+
+
 def batch_index(update: int, settings: Settings) -> int:
-    """The batch on offer at an update; both count from 0. With halting, each update has its own."""
-    return update // settings.model.n if settings.halting.rule == "off" else update
+    """The batch on offer at an update; both count from 0."""
+    return update // settings.model.n if _in_step(settings) else update
 
 
 def make_batch(task: Task, examples: Examples, settings: Settings, index: int) -> Batch:
@@ -36,9 +41,19 @@ def make_batch(task: Task, examples: Examples, settings: Settings, index: int) -
     rows = rng.integers(examples.group_starts[group], examples.group_starts[group + 1])
     inputs, labels = examples.inputs[rows], examples.labels[rows]
     if settings.data.augment:
-        inputs, labels = task.augment(rng, inputs, labels)
+        view = task.symmetries(rng, size, inputs.shape[1])
+        inputs, labels = view.apply(inputs), view.apply(labels)
     puzzles = Puzzles(inputs, _targets(task, settings, inputs, labels), examples.identifiers[rows])
-    return Batch(puzzles, draw_minimum_segments(rng, size, settings.model.n, settings.halting))
+    train, n = settings.train, settings.model.n
+    return Batch(
+        puzzles,
+        minimum_segments=draw_minimum_segments(rng, size, n, settings.halting),
+        maximum_segments=draw_maximum_segments(
+            rng, size, n, index / train.ramp if train.ramp else 1
+        ),
+        chance=rng.random(size, np.float32),
+        hinted=rng.random(size) < train.hints,
+    )
 
 
 def _targets(task: Task, settings: Settings, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -75,6 +75,8 @@ def to_settings(
     settings = fields.build(values | dict(overrides or {}))
     if settings.task not in TASKS:
         raise UserError(f"task must be one of {', '.join(TASKS)}, not {settings.task!r}.")
+    if settings.model.symbols and not TASKS[settings.task].interchangeable:
+        raise UserError(f"model.symbols needs interchangeable symbols; {settings.task} has none.")
     resolve_method(settings)
     return dataclasses.replace(settings, data=with_absolute_path(settings.data))
 

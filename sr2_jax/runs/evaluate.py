@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from sr2_jax.errors import UserError
 from sr2_jax.mechanisms import devices
 from sr2_jax.model.network import Variables, count_parameters
+from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.checkpoints import Checkpoints
 from sr2_jax.runs.config import to_settings, with_absolute_path
 from sr2_jax.runs.data import check_cells, describe_pair, load_split
@@ -20,7 +21,7 @@ from sr2_jax.runs.networks import build_network, saved_settings
 from sr2_jax.runs.scoring import Scored, score
 from sr2_jax.settings import Settings
 from sr2_jax.steps.plan import plan_solving
-from sr2_jax.steps.solver import NEVER, Solver
+from sr2_jax.steps.solver import Solver
 from sr2_jax.tasks import TASKS
 
 
@@ -42,20 +43,17 @@ class TrainedRun:
             average, saved = checkpoints.restore_average(like)
         return cls(folder, Solver(plan), average, Progress.from_json(saved))
 
-    def results(
-        self, scored: Scored, data: dict[str, Any], segments: int, early_exit: float | None = None
-    ) -> dict[str, Any]:
+    def results(self, scored: Scored, data: dict[str, Any]) -> dict[str, Any]:
         record, progress, plan = self.folder.record(), self.progress, self.solver.plan
         return {
             "format_version": FORMAT_VERSION,
             **{name: record[name] for name in ("task", "method", "recipe", "seed", "departures")},
-            "geometry": record["model"]["geometry"],
+            "geometry": record["model"]["mixer"] == "geometry",
             "params": count_parameters(self.average),
             "updates": progress.updates,
             "train_seconds": progress.seconds,
             "data": data,
-            "segments": segments,
-            "early_exit": early_exit,
+            **dataclasses.asdict(scored.budget),
             "mean_segments": float(scored.solved.segments.mean()),
             **scored.means(),
             "dtype": plan.network.kernels.operands,
@@ -72,12 +70,15 @@ def evaluate(
     segments: int | None = None,
     limit: int | None = None,
     early_exit: float | None = None,
+    attempts: int | None = None,
+    noise: float | None = None,
     config: ConfigDict | Settings | None = None,
 ) -> dict[str, Any]:
     """Scores the run's averaged weights, by default as training did. It writes nothing.
 
     `data` is a folder, a file or "generated". `limit` takes the first so many puzzles, 0 all. With
-    `early_exit`, a puzzle stops once the network gives each cell's answer that probability.
+    `early_exit`, a puzzle stops once the network's confidence in its answer is that high.
+    `attempts` and `noise` replace the run's `eval` fields.
     `config` is needed only for a run with a block of its own.
     """
     if (segments is not None and segments < 1) or (limit or 0) < 0:
@@ -86,6 +87,8 @@ def evaluate(
         raise UserError(f"early exit takes a probability between 0 and 1, not {early_exit}.")
     folder = RunFolder(workdir)
     settings = saved_settings(folder, to_settings(config) if config else None)
+    asked = {"eval.attempts": attempts, "eval.noise": noise}
+    settings = to_settings(settings, {name: v for name, v in asked.items() if v is not None})
     task, record = TASKS[settings.task], folder.record()
 
     source = settings.data
@@ -101,6 +104,8 @@ def evaluate(
         described = record["dataset"]
 
     examples = test.examples.take(slice((settings.eval.limit if limit is None else limit) or None))
-    run, segments = TrainedRun.open(folder, settings, len(examples)), segments or settings.model.n
-    scored = score(run.solver, run.average, task, examples, segments, early_exit or NEVER)
-    return run.results(scored, described, segments, early_exit)
+    budget = dataclasses.replace(
+        Budget.of(settings), segments=segments or settings.model.n, early_exit=early_exit
+    )
+    run = TrainedRun.open(folder, settings, len(examples))
+    return run.results(score(run.solver, run.average, task, examples, budget), described)

@@ -117,8 +117,8 @@ def build(values: Mapping[str, Any]) -> Settings:
             f"model.width={model.width} must be a multiple of {multiple} for "
             f"model.heads={model.heads}{' with rotary positions' if model.rotary else ''}."
         )
-    if model.mixer == "mlp" and model.geometry:
-        raise UserError("model.geometry is a bias in attention; turn it off for model.mixer=mlp.")
+    if model.mixer == "geometry" and model.prefix:
+        raise UserError("A prefix has no place in model.mixer=geometry. Set model.prefix=0.")
     return settings
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sr2_jax.errors import Interrupted, UserError
 from sr2_jax.mechanisms import devices
+from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.batches import batch_index, make_batch
 from sr2_jax.runs.checkpoints import Checkpoints
 from sr2_jax.runs.data import Dataset
@@ -86,7 +87,7 @@ class Loop:
     def _validate(self, monitor: Monitor) -> None:
         valid, n = self.data.valid, self.settings.model.n
         with monitor.paused():
-            scored = score(self.solver, self.state.average, self.task, valid.examples, n)
+            scored = score(self.solver, self.state.average, self.task, valid.examples, Budget(n))
             monitor.write_validation(valid.name, scored.means())
 
     def _save(self, monitor: Monitor, last: bool) -> None:

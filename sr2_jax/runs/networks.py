@@ -24,7 +24,8 @@ def build_network(settings: Settings, cells: int, table_rows: int = 1) -> Networ
         table_rows=table_rows,
         halting=settings.halting.rule != "off",
         kernels=choose_kernels(settings.model, settings.compute, *devices.platform()),
-        relations=task.relations if settings.model.geometry else None,
+        geometry=task.geometry(cells) if settings.model.mixer == "geometry" else None,
+        symbols=task.interchangeable if settings.model.symbols else range(0),
     )
 
 

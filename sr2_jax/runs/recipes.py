@@ -15,25 +15,25 @@ Overrides = Mapping[str, Any]
 RECIPES: dict[str, Overrides] = {
     "paper": {},
     "laptop": {
-        "model.width": 64,
-        "model.heads": 4,
-        "model.inner": 128,
-        "model.m": 4,
+        "model.width": 32,
+        "model.inner": 48,
+        "model.m": 8,
         "model.n": 8,
-        "model.rotary": False,
-        "model.geometry": True,
-        "train.batch_size": 32,
-        "train.updates": 2000,
+        "model.prefix": 0,
+        "model.mixer": "geometry",
+        "model.residual_scale": 0.1,
+        "train.batch_size": 16,
+        "train.updates": 10_000,
+        "train.ramp": 240,
         "optimizer.name": "muon",
-        "optimizer.lr": 5e-3,
+        "optimizer.lr": 8e-3,
         "optimizer.weight_decay": 0.01,
-        "optimizer.table_lr": 1e-3,
         "optimizer.warmup": 50,
-        "optimizer.final_lr_ratio": 0.05,
+        "optimizer.final_lr_ratio": 0.03,
         "average.decay": 0.98,
         "average.every": "update",
         "data.path": "generated",
-        "eval.every": 200,
+        "eval.every": 1000,
         "eval.valid_size": 200,
     },
     "smoke": {
@@ -65,13 +65,14 @@ METHOD_SHAPES: dict[str, Overrides] = {
     "reflective": {"model.blocks": 8, "model.m": 1},
     "flattened_reflective": {"model.m": 8},
     "hrm": {"model.blocks": 4, "model.m": 2, "halting.rule": "beats_continue"},
-    "trm": {"model.blocks": 2, "model.m": 6, "model.prefix": 16, "halting.rule": "positive"},
+    "trm": {"model.blocks": 2, "model.m": 6, "halting.rule": "positive"},
 }
 
 # Where a method's published training differs from SR²'s. These hold in `paper` alone.
 PUBLISHED_TRAINING: dict[str, Overrides] = {
     "hrm": {"optimizer.name": "adam_atan2_raw", "average.decay": 0.0},
     "trm": {
+        "model.prefix": 16,
         "optimizer.name": "adam_atan2_raw",
         "train.updates": 65_104,  # 50,000 epochs of 1,000 puzzles
         "average.decay": 0.999,

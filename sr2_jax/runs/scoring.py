@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from sr2_jax.mechanisms import devices
 from sr2_jax.model.network import Variables
-from sr2_jax.steps.solver import NEVER, Solved, Solver
+from sr2_jax.runs.attempts import Budget, solve_in_attempts
+from sr2_jax.steps.solver import Attempt, Solved, Solver
 from sr2_jax.tasks.base import Examples, Task
 
 SECONDS_PER_CALL = 1.0  # Long enough to keep the slots full, short enough for a progress bar.
@@ -22,6 +23,7 @@ CHUNK = 8192
 class Scored:
     task: Task
     examples: Examples
+    budget: Budget
     solved: Solved
     seconds: float  # Without compiling.
 
@@ -47,28 +49,25 @@ class Scored:
 
 
 def score(
-    solver: Solver,
-    variables: Variables,
-    task: Task,
-    examples: Examples,
-    segments: int,
-    confidence: float = NEVER,
+    solver: Solver, variables: Variables, task: Task, examples: Examples, budget: Budget
 ) -> Scored:
     variables = devices.place(variables, solver.plan.mesh, devices.REPLICATED)
 
-    def solve(first: int, count: int) -> Solved:
-        some = examples.take(slice(first, first + count))
-        return solver(variables, some.inputs, some.labels, some.identifiers, segments, confidence)
+    def solve(some: Examples, attempt: Attempt) -> Solved:
+        return solver(variables, some.inputs, some.labels, some.identifiers, attempt)
 
-    parts, count = [solve(0, 0)], solver.width  # An empty queue compiles the program.
+    # An empty queue compiles the program.
+    parts, count = [solve(examples.take(slice(0)), Attempt(1))], solver.width
     started, first = time.perf_counter(), 0
     with tqdm(total=len(examples), desc="scoring", unit=" puzzles", delay=1, leave=False) as bar:
         while first < len(examples):
-            before = time.perf_counter()
-            parts.append(solve(first, count))
+            before, some = time.perf_counter(), examples.take(slice(first, first + count))
+            parts.append(solve_in_attempts(solve, task, some, budget))
             first += count
-            bar.update(len(parts[-1].loss))
-            if time.perf_counter() - before < SECONDS_PER_CALL:
+            bar.update(len(some))
+            # Later attempts are for the few puzzles left, which must still fill the slots.
+            if time.perf_counter() - before < SECONDS_PER_CALL * budget.attempts**0.5:
                 count = min(4 * count, solver.capacity)
     seconds = time.perf_counter() - started
-    return Scored(task, examples, Solved(*map(np.concatenate, zip(*parts, strict=True))), seconds)
+    solved = Solved(*map(np.concatenate, zip(*parts, strict=True)))
+    return Scored(task, examples, budget, solved, seconds)

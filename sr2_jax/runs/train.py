@@ -9,6 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sr2_jax.model.network import count_parameters
+from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.checkpoints import Checkpoints
 from sr2_jax.runs.config import method_name, to_settings
 from sr2_jax.runs.curves import draw_curves
@@ -62,9 +63,9 @@ def train(config: ConfigDict | Settings, workdir: str | Path | None = None) -> d
                     draw_curves(read_rows(folder.metrics), title, folder.curves)
 
         run = TrainedRun(folder, solver, loop.state.average, loop.progress)
-        scored = score(solver, run.average, task, test, settings.model.n)
+        scored = score(solver, run.average, task, test, Budget.of(settings))
         scored.write_predictions(folder.predictions)
-        results = run.results(scored, described, settings.model.n)
+        results = run.results(scored, described)
         write_json(folder.results, results)  # Last, since it marks the run as finished.
         return results
 

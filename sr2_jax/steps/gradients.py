@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from sr2_jax import settings
 from sr2_jax.mechanisms import losses
 from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED
-from sr2_jax.model import halting
+from sr2_jax.model import guessing, halting
 from sr2_jax.model.network import Network, Variables
 from sr2_jax.steps.plan import Plan
 from sr2_jax.steps.slots import Batch, Slots, refill
@@ -27,11 +27,16 @@ class Totals(NamedTuple):
 
 
 def segment_loss(
-    network: Network, rule: settings.Halting, variables: Variables, slots: Slots, update: Array
-) -> tuple[Array, tuple[Slots, Array | None, Array]]:
-    """The summed loss; then the slots one segment on, their halt logits and `by_segment`."""
+    network: Network,
+    rule: settings.Halting,
+    variables: Variables,
+    slots: Slots,
+    batch: Batch,
+    update: Array,
+) -> tuple[Array, tuple[Slots, Array]]:
+    """The summed loss; then the slots one segment on, and `by_segment`."""
     (tokens, targets, identifiers), n = slots.puzzles, network.model.n
-    output = network.run(variables, slots.state, tokens, identifiers, slots.segment)
+    output = network.run(variables, slots.state, tokens, identifiers, slots.segment, slots.guess)
     done = slots.segment + 1
     answers, labels = output.logits.argmax(-1), targets[:, -1]
     exact = losses.is_exact(answers, labels)
@@ -56,7 +61,17 @@ def segment_loss(
     by_segment = jax.ops.segment_sum(
         jnp.stack([jnp.ones_like(loss), *metrics], 1), slots.segment, n
     )
-    return loss.sum(), (Slots(slots.puzzles, output.state, done), output.halt_logits, by_segment)
+
+    guess = slots.guess
+    if guess is not None:
+        guess = guessing.draw_guess(output.logits, done, batch.chance)
+        guess = guessing.corrected(guess, labels, batch.hinted)
+    halted = done >= jnp.minimum(n, batch.maximum_segments)
+    if output.halt_logits is not None:
+        free_to = done >= batch.minimum_segments
+        halted |= free_to & halting.wants_to_halt(rule.rule, output.halt_logits)
+    after = Slots(slots.puzzles, output.state, jnp.where(halted, 0, done), guess)
+    return loss.sum(), (after, by_segment)
 
 
 def batch_gradients(
@@ -76,16 +91,12 @@ def batch_gradients(
         slots = refill(slots, batch.puzzles)
 
         def mean_loss(trained: Variables) -> tuple[Array, tuple]:
-            loss, rest = segment_loss(network, rule, variables | trained, slots, update)
+            loss, rest = segment_loss(network, rule, variables | trained, slots, batch, update)
             return loss / batch_size, rest
 
         trained = {name: variables[name] for name in ("params", "table")}
-        gradients, (after, halt_logits, by_segment) = jax.grad(mean_loss, has_aux=True)(trained)
-        halted = halting.has_halted(
-            rule.rule, halt_logits, after.segment, batch.minimum_segments, network.model.n
-        )
+        gradients, (after, by_segment) = jax.grad(mean_loss, has_aux=True)(trained)
         row_uses = jnp.zeros(network.table_rows).at[slots.puzzles.identifiers].add(1)
-        after = after._replace(segment=jnp.where(halted, 0, after.segment))
         return Totals(gradients, row_uses, by_segment), after
 
     def on_device(

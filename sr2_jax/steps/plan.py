@@ -12,8 +12,9 @@ from sr2_jax.mechanisms import devices
 from sr2_jax.model.cost import stored_bytes
 from sr2_jax.model.network import Network
 
-# A core is fastest on about this many positions at a time: more fall out of its cache.
-CPU_POSITIONS = 340
+# A core is fastest on about this many positions at a time: more fall out of its cache. A very
+# narrow model needs more, or starting each operation costs more than doing it.
+CPU_POSITIONS, NARROW_WIDTH, NARROW_POSITIONS = 340, 32, 3000
 # An accelerator is full at about this many.
 ACCELERATOR_POSITIONS = 65_536
 
@@ -23,6 +24,10 @@ class Plan:
     network: Network
     mesh: Mesh
     micro_batch: int  # Puzzles that one device takes at a time.
+
+
+def _cpu_positions(network: Network) -> int:
+    return NARROW_POSITIONS if network.model.width <= NARROW_WIDTH else CPU_POSITIONS
 
 
 def plan_training(
@@ -45,14 +50,14 @@ def plan_training(
         return Plan(network, mesh, compute.micro_batch)
     fitting = budget // (stored_with_remat if remat else stored)
     if network.kernels.platform == "cpu":
-        fitting = min(fitting, CPU_POSITIONS // network.positions)
+        fitting = min(fitting, _cpu_positions(network) // network.positions)
     return Plan(network, mesh, devices.largest_divisor(share, fitting))
 
 
 def plan_solving(network: Network, compute: settings.Compute, puzzles: int) -> Plan:
     """As many slots as keep a device full, but no more than `puzzles` can fill."""
     mesh, on_cpu = devices.make_mesh(compute.devices), network.kernels.platform == "cpu"
-    full = (CPU_POSITIONS if on_cpu else ACCELERATOR_POSITIONS) // network.positions
+    full = (_cpu_positions(network) if on_cpu else ACCELERATOR_POSITIONS) // network.positions
     slots = max(1, min(full, math.ceil(puzzles / mesh.size)))
     # With nothing stored for a backward pass, unrolling would only lengthen the compile.
     network = network.clone(kernels=dataclasses.replace(network.kernels, unroll=1))

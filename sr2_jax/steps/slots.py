@@ -1,6 +1,6 @@
 """The training batch as slots, each with its own puzzle, state and count of segments.
 
-Without halting all slots run N segments in step, and so take a new batch together.
+Without halting or a curriculum all slots run N segments in step, and so take a new batch together.
 """
 
 from typing import Any, NamedTuple
@@ -24,18 +24,23 @@ class Batch(NamedTuple):
 
     puzzles: Puzzles
     minimum_segments: Any  # (B,): exploration's floor on halting
+    maximum_segments: Any  # (B,): N, or the curriculum's limit
+    chance: Any  # (B,): uniform, for the slot's guess
+    hinted: Any  # (B,): whether that guess is put right
 
 
 class Slots(NamedTuple):
     puzzles: Puzzles
     state: State
     segment: Array  # (B,): the next one to run; 0 marks a free slot
+    guess: Array | None  # (B, cells): for the next segment
 
 
 def free_slots(network: Network, like: Puzzles) -> Slots:
     size = len(like.tokens)
     puzzles = jax.tree.map(lambda rows: jnp.zeros(rows.shape, rows.dtype), like)
-    return Slots(puzzles, network.blank_state(size), jnp.zeros(size, jnp.int32))
+    segment = jnp.zeros(size, jnp.int32)
+    return Slots(puzzles, network.blank_state(size), segment, network.no_guess(size))
 
 
 def refill(slots: Slots, offered: Puzzles) -> Slots:

@@ -1,9 +1,10 @@
 """The jitted solver. Each device works through a queue of puzzles with a fixed number of slots.
 
 A puzzle leaves its slot after `segments` segments, or earlier once it has settled, and the next one
-takes its place. The queue's length, `segments` and `confidence` are arguments of the one program.
+takes its place. The queue's length and the `Attempt` are arguments of the one program.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,8 @@ from jax import Array
 
 from sr2_jax.mechanisms import losses
 from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED, compiler_options
-from sr2_jax.model.network import Variables
+from sr2_jax.model.guessing import draw_guess
+from sr2_jax.model.network import Output, Variables
 from sr2_jax.model.recurrence import State
 from sr2_jax.steps.plan import Plan
 
@@ -22,23 +24,51 @@ QUEUE_DEPTH = 64
 NEVER = float("inf")  # A confidence that no puzzle reaches.
 
 
+class Attempt(NamedTuple):
+    segments: Any
+    early_exit: Any = NEVER  # The confidence at which a puzzle leaves sooner.
+    noise: Any = 0.0  # Its deviation, added to the state between segments.
+    seed: Any = 0  # Of the noise and the guesses. With 0 there is neither.
+
+
 class Solved(NamedTuple):
     answers: Any  # (P, cells)
     loss: Any  # (P,)
     segments: Any  # (P,)
+    confidence: Any  # (P,)
 
 
 class _Work(NamedTuple):
     puzzle: Array  # (slots,): places in the queue; past its end, the slot is idle
     segment: Array  # (slots,)
     state: State
+    guess: Array | None
     taken: Array  # Places handed out so far.
     solved: Solved
 
 
-def has_settled(logits: Array, confidence: Array) -> Array:
-    """The network's own signal: in every cell, its answer has at least this probability."""
-    return losses.log_stablemax(logits).max(-1).min(-1) >= jnp.log(confidence)
+def confidence(output: Output) -> Array:
+    """The network's own signal that its answer is right.
+
+    That is its halting head or, without one, its answer's probability in the least certain cell.
+    """
+    if output.halt_logits is not None:
+        return jax.nn.sigmoid(output.halt_logits[:, 0])
+    return jnp.exp(losses.log_stablemax(output.logits).max(-1).min(-1))
+
+
+def _shaken(output: Output, work: _Work, attempt: Attempt) -> tuple[State, Array | None]:
+    """The next segment's state and guess. The draws depend on the seed and the segment alone."""
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(attempt.seed), work.segment)
+
+    def noisy(z: Array) -> Array:
+        noise = jax.vmap(lambda key: jax.random.normal(key, z.shape[1:]))(keys)
+        return z + (attempt.noise * noise).astype(z.dtype)
+
+    state = jax.lax.cond(attempt.noise > 0, partial(jax.tree.map, noisy), lambda z: z, output.state)
+    if work.guess is None:
+        return state, None
+    return state, draw_guess(output.logits, work.segment + 1, jax.vmap(jax.random.uniform)(keys))
 
 
 class Solver:
@@ -50,7 +80,7 @@ class Solver:
             jax.shard_map(
                 self._on_device,
                 mesh=plan.mesh,
-                in_specs=(REPLICATED, SHARDED, REPLICATED, REPLICATED, REPLICATED),
+                in_specs=(REPLICATED, SHARDED, REPLICATED, REPLICATED),
                 out_specs=SHARDED,
                 check_vma=False,
             ),
@@ -63,8 +93,7 @@ class Solver:
         tokens: np.ndarray,
         labels: np.ndarray,
         identifiers: np.ndarray,
-        segments: int,
-        confidence: float = NEVER,
+        attempt: Attempt,
     ) -> Solved:
         """Answers up to `capacity` puzzles. The labels serve the loss alone."""
         count, devices = len(tokens), self.plan.mesh.size
@@ -79,11 +108,13 @@ class Solver:
             return queue
 
         queue = dealt(tokens), dealt(labels), dealt(identifiers)
-        solved = self.program(variables, queue, count, segments, np.float32(confidence))
+        segments, early_exit, noise, seed = attempt
+        attempt = Attempt(segments, np.float32(early_exit), np.float32(noise), seed)
+        solved = self.program(variables, queue, count, attempt)
         return Solved(*(np.asarray(rows)[places] for rows in solved))
 
     def _on_device(
-        self, variables: Variables, queue: tuple, count: Array, segments: Array, confidence: Array
+        self, variables: Variables, queue: tuple, count: Array, attempt: Attempt
     ) -> Solved:
         network, slots, devices = self.plan.network, self.plan.micro_batch, self.plan.mesh.size
         length = (count - jax.lax.axis_index(AXIS) + devices - 1) // devices
@@ -91,20 +122,31 @@ class Solver:
 
         def advance(work: _Work) -> _Work:
             tokens, labels, identifiers = (rows.at[work.puzzle].get(mode="clip") for rows in queue)
-            output = network.run(variables, work.state, tokens, identifiers, work.segment)
-            done = work.segment + 1
-            leaving = (done >= segments) | has_settled(output.logits, confidence)
+            output = network.run(
+                variables, work.state, tokens, identifiers, work.segment, work.guess
+            )
+            done, sure = work.segment + 1, confidence(output)
+            leaving = (done >= attempt.segments) | (sure >= attempt.early_exit)
 
             answers = output.logits.argmax(-1).astype(tokens.dtype)
-            latest = Solved(answers, losses.cell_loss(output.logits, labels), done)
+            latest = Solved(answers, losses.cell_loss(output.logits, labels), done, sure)
             solved = jax.tree.map(
                 lambda rows, new: rows.at[work.puzzle].set(new, mode="drop"), work.solved, latest
             )
             puzzle = jnp.where(leaving, work.taken + jnp.cumsum(leaving) - 1, work.puzzle)
             taken = work.taken + leaving.sum()
-            return _Work(puzzle, jnp.where(leaving, 0, done), output.state, taken, solved)
+            state, guess = jax.lax.cond(
+                attempt.seed != 0,
+                _shaken,
+                lambda *_: (output.state, work.guess),
+                output,
+                work,
+                attempt,
+            )
+            return _Work(puzzle, jnp.where(leaving, 0, done), state, guess, taken, solved)
 
-        unsolved = Solved(jnp.zeros_like(queue[0]), jnp.zeros(room), jnp.zeros(room, jnp.int32))
-        first = jnp.arange(slots)
-        work = _Work(first, 0 * first, network.blank_state(slots), jnp.int32(slots), unsolved)
+        zeros, first = jnp.zeros(room), jnp.arange(slots)
+        unsolved = Solved(jnp.zeros_like(queue[0]), zeros, zeros.astype(jnp.int32), zeros)
+        blank = network.blank_state(slots), network.no_guess(slots)
+        work = _Work(first, 0 * first, *blank, jnp.int32(slots), unsolved)
         return jax.lax.while_loop(lambda work: (work.puzzle < length).any(), advance, work).solved

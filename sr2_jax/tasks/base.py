@@ -8,6 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from sr2_jax import settings
+from sr2_jax.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class View:
+    """Symmetries of a puzzle: one for each puzzle, or one for them all."""
+
+    source: np.ndarray  # (P or 1, cells): where each cell comes from
+    renamed: np.ndarray  # (P or 1, vocabulary), uint8: what each token becomes
+
+    def apply(self, grids: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(self.renamed, np.take_along_axis(grids, self.source, 1), 1)
+
+    def undo(self, grids: np.ndarray) -> np.ndarray:
+        return View(self.source.argsort(1), self.renamed.argsort(1).astype(np.uint8)).apply(grids)
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,10 @@ class Examples:
     def take(self, rows: np.ndarray | slice) -> "Examples":
         inputs, labels, identifiers = self.inputs[rows], self.labels[rows], self.identifiers[rows]
         return Examples(inputs, labels, identifiers, np.arange(len(inputs) + 1))
+
+    def seen_in(self, view: View) -> "Examples":
+        inputs, labels = view.apply(self.inputs), view.apply(self.labels)
+        return Examples(inputs, labels, self.identifiers, self.group_starts)
 
     def fingerprint(self) -> str:
         """Depends on the puzzles alone, not on the form of the file that held them."""
@@ -63,6 +82,7 @@ class Task(ABC):
     name: str
     symbols: str  # The character of each token from 1 on.
     aliases: Mapping[str, str]  # Other ways in which people write a symbol.
+    interchangeable = range(0)  # The last tokens, if renaming them renames the answer.
     benchmark: str
     benchmark_cells: int
     published: Mapping[str, PublishedFile]  # "train" and "test"
@@ -87,17 +107,15 @@ class Task(ABC):
     def generated_name(self, data: settings.Data) -> str: ...
 
     @abstractmethod
-    def relations(self, cells: int) -> np.ndarray:
-        """(cells, cells): in which of a few ways two cells stand to each other."""
+    def geometry(self, cells: int) -> Geometry: ...
 
     @abstractmethod
     def reveal_order(self, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """For each cell, how far through solving, from 0 to 1, its label falls due."""
 
-    def augment(
-        self, rng: np.random.Generator, inputs: np.ndarray, labels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return inputs, labels
+    def symmetries(self, rng: np.random.Generator, count: int, cells: int) -> View:
+        """So many random views, which keep a label right. By default they change nothing."""
+        return View(np.arange(cells)[None], np.arange(self.vocabulary, dtype=np.uint8)[None])
 
     def extra_scores(self, inputs: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
         """Metrics beyond agreement with the label, for each puzzle."""

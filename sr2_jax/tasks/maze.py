@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sr2_jax import settings
+from sr2_jax.geometry import Grid
 from sr2_jax.tasks.base import Examples, PublishedFile, Task
 
 WALL, OPEN, START, GOAL, PATH = range(1, 6)
@@ -65,11 +66,8 @@ class Maze(Task):
         connected = _moves(inputs, answers != OPEN) == shortest
         return {"shortest_path_accuracy": _same_maze(inputs, answers) & exact_length & connected}
 
-    def relations(self, cells: int) -> np.ndarray:
-        """The same cell, a neighbour on each of four sides, or neither."""
-        place = np.stack(np.divmod(np.arange(cells), math.isqrt(cells)), 1)
-        offset = place[None] - place[:, None]
-        return sum(k * (offset == move).all(2) for k, move in enumerate([(0, 0), *MOVES], 1))  # type: ignore[return-value]
+    def geometry(self, cells: int) -> Grid:
+        return Grid(math.isqrt(cells))
 
     def reveal_order(self, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Walls, S and G at once; open cells as a search from S reaches them."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sr2_jax import settings
-from sr2_jax.tasks.base import Examples, PublishedFile, Task
+from sr2_jax.geometry import Groups
+from sr2_jax.tasks.base import Examples, PublishedFile, Task, View
 
 BLANK = 1
 ALL_DIGITS = np.uint16(0b111_111_111)  # A set of digits is nine bits.
@@ -21,6 +22,7 @@ class Sudoku(Task):
     name = "sudoku"
     symbols = ".123456789"
     aliases = dict.fromkeys("0_-*xX", ".")
+    interchangeable = range(2, 11)
     benchmark = "sudoku-extreme"
     benchmark_cells = 81
     published = {
@@ -38,19 +40,15 @@ class Sudoku(Task):
             "the answer does not keep the clues": ((inputs != BLANK) & (inputs != labels)).any(1),
         }
 
-    def augment(
-        self, rng: np.random.Generator, inputs: np.ndarray, labels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def symmetries(self, rng: np.random.Generator, count: int, cells: int) -> View:
         """Permutes digits, bands, stacks, and the lines within each; transposes half the time."""
-        count = len(inputs)
         bands = rng.random((2, count, 3, 1)).argsort(2)
         rows, columns = (3 * bands + rng.random((2, count, 3, 3)).argsort(3)).reshape(2, count, 9)
         source = 9 * rows[:, :, None] + columns[:, None, :]
         source = np.where(rng.random((count, 1, 1)) < 0.5, source, source.swapaxes(1, 2))
         renamed = np.tile(np.arange(11, dtype=np.uint8), (count, 1))
         renamed[:, 2:] = rng.permuted(renamed[:, 2:], axis=1)
-        puzzle, source = np.arange(count)[:, None], source.reshape(count, 81)
-        return renamed[puzzle, inputs[puzzle, source]], renamed[puzzle, labels[puzzle, source]]
+        return View(source.reshape(count, 81), renamed)
 
     def generate(self, rng: np.random.Generator, count: int, data: settings.Data) -> Examples:
         """Puzzles with `data.clues` clues that singles alone solve, so each has one solution."""
@@ -65,11 +63,8 @@ class Sudoku(Task):
     def generated_name(self, data: settings.Data) -> str:
         return f"generated ({data.clues} clues)"
 
-    def relations(self, cells: int) -> np.ndarray:
-        """Which of row, column and box two cells share: seven kinds."""
-        shared = UNITS_OF_CELL[:, :, None] == UNITS_OF_CELL[:, None, :]
-        kinds = np.unique(np.tensordot([1, 2, 4], shared, 1), return_inverse=True)[1]
-        return kinds.reshape(81, 81)
+    def geometry(self, cells: int) -> Groups:
+        return Groups(tuple(map(tuple, CELLS_OF_UNIT.T.tolist())))
 
     def reveal_order(self, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Clues at once; then the blanks, those that the clues leave fewest digits for first."""

@@ -22,8 +22,8 @@ CASES = {
     "sudoku-update": Case("sudoku", "update", 8),
     "maze-update": Case("maze", "update", 1, overrides={"data.side": 30}),
     "small-update": Case("sudoku", "update", 32, 32, overrides=SMALL),
-    "sudoku-inference": Case("sudoku", "inference", 8),
-    "sudoku-early-exit": Case("sudoku", "early-exit", 512, 16_384, recipe="laptop"),
+    "sudoku-inference": Case("sudoku", "inference", 4),
+    "sudoku-early-exit": Case("sudoku", "early-exit", 256, 16_384, recipe="laptop"),
 }
 EARLY_EXIT_SEGMENTS = 16
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
 from sr2_jax.experiments.benchmark.cases import EARLY_EXIT_SEGMENTS, Case, Problem, Workload
 from sr2_jax.mechanisms import devices
-from sr2_jax.mechanisms.layers import with_prefix
 from sr2_jax.model import torch_names
 from sr2_jax.model.cost import segment_flops, update_flops
 from sr2_jax.model.network import Network, Variables
@@ -19,7 +19,7 @@ from sr2_jax.runs.networks import build_network
 from sr2_jax.settings import DEFAULT_CONFIDENCE, Settings
 from sr2_jax.steps.plan import Plan, plan_solving, plan_training
 from sr2_jax.steps.schedule import rates_at
-from sr2_jax.steps.solver import NEVER, Solver
+from sr2_jax.steps.solver import NEVER, Attempt, Solver
 from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
 from sr2_jax.tasks.base import Examples
@@ -46,10 +46,12 @@ def prepare(
         plan = plan_solving(network, settings.compute, len(examples))
         workload = solving(plan, variables, examples, *budget)
 
-    weights = torch_names.to_torch(variables, torch_names.SR2)
-    for name in [name for name in weights if name.endswith("self_attn.bias")]:
-        weights[name] = weights[name][None, :, with_prefix(task.relations(network.cells), 1)]
-    recipe = {"heads": model.heads, "m": model.m, "n": budget[0], "rotary": model.rotary}
+    weights = (
+        flatten_dict(trained, sep="/")
+        if trained
+        else torch_names.to_torch(variables, torch_names.SR2)
+    )
+    recipe = {"heads": model.heads, "m": model.m, "n": budget[0]}
     puzzles = examples.inputs, examples.labels
     return workload, Problem(case.work, platform, dtype, recipe, weights, *puzzles)
 
@@ -88,12 +90,14 @@ def solving(
 
     def solve(first: int) -> tuple:
         queue = examples.take(slice(first, first + solver.capacity))
-        return solver(variables, queue.inputs, queue.labels, queue.identifiers, n, confidence)
+        return solver(
+            variables, queue.inputs, queue.labels, queue.identifiers, Attempt(n, confidence)
+        )
 
     def run(times: int) -> dict[str, float]:
         for _ in range(times):
             solved = [solve(first) for first in range(0, count, solver.capacity)]
-        answers, _, segments = map(np.concatenate, zip(*solved, strict=True))
+        answers, _, segments, _ = map(np.concatenate, zip(*solved, strict=True))
         exact = (answers == examples.labels).all(1).mean()
         return {"exact_accuracy": float(exact), "segments": float(segments.mean())}
 

@@ -16,7 +16,7 @@ from sr2_jax.runs.train import train
 
 def laptop_weights(task: str) -> Variables:
     """The `laptop` recipe's averaged weights. They are trained the first time, and then cached."""
-    settings = to_settings(get_config(task, "laptop"), {"eval.every": 0})
+    settings = to_settings(get_config(task, "laptop"), {"eval.every": 0, "eval.limit": 8})
     name = hashlib.sha256(json.dumps(fields.as_json(settings)).encode()).hexdigest()[:12]
     folder = RunFolder(devices.cache_folder() / "benchmark" / name)
     train(settings, folder.path)

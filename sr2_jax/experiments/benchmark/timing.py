@@ -16,7 +16,8 @@ from sr2_jax.errors import UserError
 from sr2_jax.experiments.benchmark.cases import CASES, Case, Problem, Workload
 
 TURN_SECONDS = 0.3  # A quick workload repeats within a turn, as it would in a run.
-CASE_SECONDS = 15
+CASE_SECONDS = 8
+CLEARLY_SLOWER = 1.3  # A mode of the baseline that loses its first turn by this much takes no more.
 MIN_TURNS = 3
 # The baseline follows these fields alone; any other would leave the two sides doing different work.
 SHARED_FIELDS = (
@@ -83,6 +84,22 @@ def _start_baselines(
     return sides
 
 
+def _take_turns(sides: dict[str, ProcessPoolExecutor]) -> dict[str, list[dict[str, Any]]]:
+    deadline = time.perf_counter() + CASE_SECONDS
+    first = {name: side.submit(_take_turn, 1).result() for name, side in sides.items()}
+    best = min((row["seconds"] for name, row in first.items() if name != "ours"), default=0)
+    turns = {
+        name: [row]
+        for name, row in first.items()
+        if name == "ours" or row["seconds"] < CLEARLY_SLOWER * best
+    }
+    while len(turns["ours"]) < MIN_TURNS or time.perf_counter() < deadline:
+        for name, rows in turns.items():
+            times = math.ceil(TURN_SECONDS / first[name]["seconds"])
+            rows.append(sides[name].submit(_take_turn, times).result())
+    return turns
+
+
 def _time_case(
     case: Case, dtype: str, overrides: Mapping[str, Any], baseline: bool, profile: str | None
 ) -> dict[str, Any]:
@@ -97,12 +114,7 @@ def _time_case(
         sides = {"ours": ours} | (_start_baselines(problem, stack) if baseline else {})
         compiling.result()
 
-        times = math.ceil(TURN_SECONDS / ours.submit(_take_turn, 1).result()["seconds"])
-        turns: dict[str, list[dict[str, Any]]] = {name: [] for name in sides}
-        deadline = time.perf_counter() + CASE_SECONDS * len(sides) / 3
-        while len(turns["ours"]) < MIN_TURNS or time.perf_counter() < deadline:
-            for name, side in sides.items():
-                turns[name].append(side.submit(_take_turn, times).result())
+        turns = _take_turns(sides)
         if profile:
             ours.submit(_profile, profile).result()
 
@@ -139,6 +151,7 @@ def run(
         raise UserError("sudoku-early-exit uses a trained model, so model.* needs other --cases.")
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share the GPU.
+    os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")  # Or each process test-builds for it.
     rows = []
     for name in names or CASES:
         for each in [dtype] if dtype else ["float32", "bfloat16"]:

@@ -18,6 +18,7 @@ MARKS = {
     "d": "data other than the whole benchmark",
     "c": "a cut test set",
     "h": "the model is told the puzzle's geometry",
+    "t": "more than one attempt at a puzzle",
 }
 
 
@@ -31,6 +32,7 @@ def marks_of(results: dict[str, Any], varied: Iterable[str]) -> list[str]:
         "d": data["kind"] == "other",
         "c": results["n"] < data["test"]["size"],
         "h": results["geometry"],
+        "t": results["attempts"] > 1,
     }
     return [mark for mark in MARKS if applies[mark]]
 
@@ -88,7 +90,7 @@ def _keep_comparable(score: Score) -> None:
     """Seeds that were run on other terms, such as a shorter trial, are not averaged together."""
     alike: dict[str, list[dict[str, Any]]] = {}
     for run in score.runs:
-        terms = run["departures"], run["data"]["fingerprint"], run["n"]
+        terms = run["departures"], run["data"]["fingerprint"], run["n"], run["attempts"]
         alike.setdefault(json.dumps(terms, sort_keys=True), []).append(run)
     score.runs = max(alike.values(), key=len, default=[])
 
