@@ -172,12 +172,12 @@ class Baseline:
             }
 
     @torch.no_grad()
-    def trace(self, w: Weights, inputs: Tensor, identifiers: Tensor) -> Tensor:
+    def trace(self, w: Weights, inputs: Tensor, identifiers: Tensor, segments: int = 0) -> Tensor:
         """Logits after each segment, (N, B, cells, vocabulary)."""
         z, x = self.start(w, inputs, identifiers)
         cast = {name: weight.to(self.dtype) for name, weight in w.items()}
         trace = []
-        for segment in range(self.recipe.n):
+        for segment in range(segments or self.recipe.n):
             z, logits = self.segment(cast, z, x if segment == 0 else None)
             trace.append(logits)
         return torch.stack(trace)

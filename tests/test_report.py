@@ -68,6 +68,7 @@ def test_whatever_is_not_the_papers_run_is_marked(tmp_path):
         ("mixture2", "Mixture (2 Reflections)", "s"): {"departures": {"train.updates": 5}},
         ("mixture4", "Mixture (4 Reflections)", "g"): {"data": DATA | {"kind": "generated"}},
         ("reflective", "Reflective Model", "d"): {"data": DATA | {"kind": "other"}},
+        ("separate_function", "Separate Function", "t"): {"attempts": 2},
         ("no_reflection", "No Reflection", "ch"): {"n": 99, "geometry": True},
     }
     for (method, _, _), changes in cases.items():

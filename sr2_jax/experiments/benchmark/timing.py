@@ -16,8 +16,9 @@ from sr2_jax.errors import UserError
 from sr2_jax.experiments.benchmark.cases import CASES, Case, Problem, Workload
 
 TURN_SECONDS = 0.3  # A quick workload repeats within a turn, as it would in a run.
-CASE_SECONDS = 8
-CLEARLY_SLOWER = 1.3  # A mode of the baseline that loses its first turn by this much takes no more.
+CASE_SECONDS = 6
+MODES = ("eager", "compiled")
+CLEARLY_SLOWER = 1.1  # A mode of the baseline that loses its first turn by this much takes no more.
 MIN_TURNS = 3
 # The baseline follows these fields alone; any other would leave the two sides doing different work.
 SHARED_FIELDS = (
@@ -40,6 +41,10 @@ def _prepare_jax(*arguments: Any) -> Problem:
     global _workload
     _workload, problem = jax_side.prepare(*arguments)
     return problem
+
+
+def _import_torch(compiled: bool) -> None:
+    importlib.import_module("torch._inductor.compile_fx" if compiled else "torch")
 
 
 def _prepare_torch(problem: Problem, compiled: bool) -> None:
@@ -67,21 +72,20 @@ def _process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def _start_baselines(
-    problem: Problem, stack: contextlib.ExitStack
+def _ready_baselines(
+    problem: Problem, idle: dict[str, ProcessPoolExecutor]
 ) -> dict[str, ProcessPoolExecutor]:
     """On a CPU either mode can be the faster. A mode that cannot run here is left out, aloud."""
-    modes = {"cpu": ("eager", "compiled"), "tpu": ()}.get(problem.platform, ("compiled",))
-    sides = {mode: stack.enter_context(_process()) for mode in modes}
+    modes = {"cpu": MODES, "tpu": ()}.get(problem.platform, ("compiled",))
     starting = {
-        mode: (side.submit(_prepare_torch, problem, mode == "compiled"), side.submit(_take_turn, 1))
-        for mode, side in sides.items()
+        mode: side.submit(_prepare_torch, problem, mode == "compiled")
+        for mode, side in idle.items()
+        if mode in modes
     }
-    for mode, steps in starting.items():
-        if error := next(filter(None, (step.exception() for step in steps)), None):
+    for mode, step in starting.items():
+        if error := step.exception():
             print(f"The {mode} baseline cannot run here: {str(error)[:300]}", file=sys.stderr)
-            del sides[mode]
-    return sides
+    return {mode: idle[mode] for mode, step in starting.items() if not step.exception()}
 
 
 def _take_turns(sides: dict[str, ProcessPoolExecutor]) -> dict[str, list[dict[str, Any]]]:
@@ -109,9 +113,12 @@ def _time_case(
             trained = trainer.submit(_train_laptop, case.task).result()
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(_process())
+        idle = {mode: stack.enter_context(_process()) for mode in MODES if baseline}
+        for mode, side in idle.items():
+            side.submit(_import_torch, mode == "compiled")  # Meanwhile, our side makes the puzzles.
         problem = ours.submit(_prepare_jax, case, dtype, overrides, trained).result()
         compiling = ours.submit(_take_turn, 1)
-        sides = {"ours": ours} | (_start_baselines(problem, stack) if baseline else {})
+        sides = {"ours": ours} | _ready_baselines(problem, idle)
         compiling.result()
 
         turns = _take_turns(sides)

@@ -17,6 +17,7 @@ LAPTOP_PUZZLES = {"cuda": 4096, "cpu": 16}
 
 
 def prepare(problem: Problem, compiled: bool) -> Workload:
+    """Returns it warmed up: compiled, and with its buffers made."""
     sys.path.append(str(shipped("benchmarks")))
     from torch_baseline import Baseline, Recipe
     from torch_laptop import Laptop
@@ -43,12 +44,15 @@ def prepare(problem: Problem, compiled: bool) -> Workload:
 
     if problem.work == "early-exit":
         laptop = Laptop(weights, recipe.m, recipe.n, dtype, compiled)
+        laptop.logits(inputs[: LAPTOP_PUZZLES[device]])
         return answering(lambda rows: 2 + laptop.logits(rows).argmax(-1), LAPTOP_PUZZLES[device])
 
     zeros, cells = torch.zeros_like(inputs[:, 0]), inputs.shape[1]
     chunk = max(1, POSITIONS[device] // (cells + 1))
     model = Baseline(weights, recipe, cells, dtype, device, compiled, chunk)
     if problem.work == "inference":
+        for size in {len(rows) for rows in inputs.split(chunk)}:
+            model.trace(weights, inputs[:size], zeros[:size], segments=2)
         return answering(
             lambda rows: model.trace(weights, rows, zeros[: len(rows)])[-1].argmax(-1), chunk
         )
@@ -60,5 +64,5 @@ def prepare(problem: Problem, compiled: bool) -> Workload:
             torch.cuda.synchronize()
         return {}
 
-    update(1)  # Reflection warms up here, and self-refinement in the first turn.
+    update(1 + compiled)  # Reflection, and self-refinement.
     return Workload(update, peak)
