@@ -1,5 +1,9 @@
 """However the batch is laid out, the gradient is the same; and the accelerators' paths lower."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import lowered
 import numpy as np
@@ -78,6 +82,31 @@ def test_the_default_maze_update_needs_under_8_gb_on_a_cpu():
     memory = lowered.trace(updater).lower().compile().memory_analysis()
     on_each = memory.temp_size_in_bytes + memory.argument_size_in_bytes
     assert updater.plan.mesh.size * on_each < 8e9
+
+
+LATE_CORE = """
+import time, jax
+from sr2_jax.mechanisms import devices
+devices.start_jax()
+
+def arrive(x):
+    late = jax.pure_callback(lambda x: time.sleep(65 * int(x[0])) or x, jax.typeof(x), x)
+    return jax.lax.psum(late, devices.AXIS)
+
+summed = jax.shard_map(
+    arrive, mesh=devices.make_mesh(2), in_specs=devices.SHARDED, out_specs=devices.REPLICATED,
+    check_vma=False,
+)
+print(jax.jit(summed)(jax.numpy.arange(2)))
+"""
+
+
+@pytest.mark.slow
+def test_a_core_waits_for_another_beyond_xlas_40_seconds():
+    two = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    command = [sys.executable, "-c", LATE_CORE]
+    done = subprocess.run(command, env=os.environ | two, capture_output=True, text=True)
+    assert done.stdout == "[1]\n", done.stderr
 
 
 def test_kernel_choice():

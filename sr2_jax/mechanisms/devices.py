@@ -18,6 +18,12 @@ AXIS = "batch"
 SHARDED, REPLICATED = PartitionSpec(AXIS), PartitionSpec()
 MAX_CPU_DEVICES = 16  # Each holds a copy of the weights and the optimizer.
 CPU_ACTIVATION_BYTES = 4 * 2**30  # For all CPU devices together.
+# XLA ends the process when one core reaches an all-reduce 40 s after another, and a Maze update at
+# batch 768 takes a CPU half an hour. It reads these from XLA_FLAGS alone, not as compiler options.
+PATIENT_COLLECTIVES = (
+    "--xla_cpu_collective_call_terminate_timeout_seconds=86400 "
+    "--xla_cpu_collective_call_warn_stuck_timeout_seconds=86400"
+)
 PEAK_TFLOPS = {
     "H100 80GB HBM3": 989, "H100 PCIe": 756, "H200 NVL": 835, "H200": 989, "A100": 312,
     "MI210": 181, "TPU v4": 275, "TPU v5 lite": 197, "TPU v5": 459, "TPU v6 lite": 918,
@@ -33,8 +39,13 @@ def start_jax() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not chosen and jax.config.values["jax_num_cpu_devices"] < 1:
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_cpu_collective" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {PATIENT_COLLECTIVES}".strip()
+    if (
+        "xla_force_host_platform_device_count" not in flags
+        and jax.config.values["jax_num_cpu_devices"] < 1
+    ):
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):  # JAX is running already, and keeps its devices.
             jax.config.update("jax_num_cpu_devices", min(cores, MAX_CPU_DEVICES))
@@ -75,17 +86,7 @@ def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
 
 
 def compiler_options(platform: str) -> dict[str, Any]:
-    if platform != "cpu":
-        return {}
-    day = 86_400
-    return {
-        "xla_cpu_prefer_vector_width": 512,
-        # XLA ends the process when one core reaches an all-reduce 40 s after another, and a Maze
-        # update at batch 768 takes a CPU minutes.
-        "xla_cpu_collective_call_terminate_timeout_seconds": day,
-        "xla_cpu_collective_call_warn_stuck_seconds": day,
-        "xla_cpu_collective_timeout_seconds": day,
-    }
+    return {"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else {}
 
 
 def activation_budget(mesh: Mesh) -> int:
