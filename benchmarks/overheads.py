@@ -85,21 +85,30 @@ def start(scratch: Path) -> None:
 
 
 def run(scratch: Path) -> None:
-    overrides = {"train.updates": 264, "eval.every": 0, "eval.limit": 8, "checkpoint.every": 200}
-    settings = to_settings(get_config("sudoku", "laptop"), overrides)
-    bare = workload("laptop", overrides)
+    brief = {"data.path": "generated", "eval.every": 0, "eval.limit": 1, "eval.attempts": 1}
+    small = {"model.width": 128, "model.m": 8, "model.n": 4, "train.batch_size": 8}
+    for recipe, overrides, updates in (("paper", small, 120), ("laptop", {}, 400)):
+        # Far more logging and saving than any recipe has.
+        often = {"train.updates": updates, "log.every": 20, "checkpoint.every": updates // 2}
+        _compare_run(scratch, recipe, brief | overrides | often)
+
+
+def _compare_run(scratch: Path, recipe: str, overrides: dict[str, Any]) -> None:
+    settings = to_settings(get_config("sudoku", recipe), overrides)
+    bare, count = workload(recipe, overrides), settings.train.updates // 2
     bare.run(1)
 
     def share() -> float:
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        before = seconds(partial(bare.run, 100))
+        before = seconds(partial(bare.run, count))
         train(settings, folder)
-        after = seconds(partial(bare.run, 100))
-        first, *_, last = read_rows(folder / "metrics.jsonl")  # 200 updates apart
-        return (before + after) / (last["seconds"] - first["seconds"])
+        each_bare = (before + seconds(partial(bare.run, count))) / (2 * count)
+        first, *_, last = read_rows(folder / "metrics.jsonl")
+        updates, taken = (last[name] - first[name] for name in ("updates", "seconds"))
+        return each_bare * updates / taken
 
-    shares = sorted(share() for _ in range(TURNS))
-    print("a run's speed over bare updates':", ", ".join(f"{each:.0%}" for each in shares))
+    shares = ", ".join(f"{each:.0%}" for each in sorted(share() for _ in range(3)))
+    print(f"{recipe}: a run's speed over bare updates': {shares}")
 
 
 def data(scratch: Path) -> None:

@@ -29,7 +29,7 @@ class Loop:
         """Takes up the latest checkpoint, if there is one."""
         self.updater, self.solver, self.data, self.checkpoints = updater, solver, data, checkpoints
         self.settings, self.task = updater.settings, TASKS[updater.settings.task]
-        self.batch = functools.lru_cache(maxsize=1)(self._batch)  # It serves N updates.
+        self.batch = functools.lru_cache(maxsize=1)(self._batch)  # It may serve N updates.
 
         seed, like = np.int32(self.settings.seed), self.batch(0).puzzles
         if checkpoints.latest_step() is None:
@@ -81,8 +81,7 @@ class Loop:
                 return
 
     def _batch(self, index: int) -> Batch:
-        batch = make_batch(self.task, self.data.train.examples, self.settings, index)
-        return devices.place(batch, self.updater.plan.mesh, devices.SHARDED)
+        return make_batch(self.task, self.data.train.examples, self.settings, index)
 
     def _validate(self, monitor: Monitor) -> None:
         valid, n = self.data.valid, self.settings.model.n
