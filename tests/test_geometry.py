@@ -43,7 +43,12 @@ def test_one_iteration_reaches_the_neighbours_alone(task, cells, changed, reache
 
 @pytest.mark.parametrize(
     ("task", "field", "cause"),
-    [("maze", {"model.symbols": True}, "has none"), ("sudoku", {"model.prefix": 1}, "no place")],
+    [
+        ("maze", {"model.symbols": True}, "has none"),
+        ("sudoku", {"model.prefix": 1}, "no place"),
+        ("maze", {"eval.attempts": 2}, "would be the same"),
+        ("sudoku", {"model.guesses": False}, "would be the same"),
+    ],
 )
 def test_what_does_not_fit_is_refused(task, field, cause):
     with pytest.raises(UserError, match=cause):

@@ -150,6 +150,21 @@ def test_a_resumed_run_equals_an_unbroken_one(finished, tmp_path, monkeypatch, s
     assert rows(tmp_path) == rows(finished)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "method"), [("sudoku", "hrm"), ("maze", "trm")])
+def test_a_laptop_run_resumes_with_its_guesses_and_its_ramp(tmp_path, monkeypatch, task, method):
+    brief = {"train.updates": 12, "train.ramp": 8, "model.n": 5, "model.blocks": 1}
+    brief |= {"data.train_size": 64, "data.test_size": 8, "eval.every": 0, "model.guesses": True}
+    chosen = config(f"{method},laptop", brief | {"eval.attempts": 3}, task)
+    unbroken = train(chosen, tmp_path / "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        at_update(patch, 9, lambda rates: os.kill(os.getpid(), signal.SIGTERM) or rates)
+        train(chosen, tmp_path / "broken")
+    assert train(chosen, tmp_path / "broken")["loss"] == unbroken["loss"]
+    assert_close(weights(tmp_path / "broken"), weights(tmp_path / "unbroken"), 0)
+    assert evaluate(tmp_path / "broken")["mean_segments"] == unbroken["mean_segments"] == 15
+
+
 def test_a_run_can_be_made_longer_on_other_devices_and_keeps_its_results(finished, copy):
     assert (
         train(config(overrides={"train.updates": 19, "compute.devices": 1}), copy)["updates"] == 19

@@ -75,10 +75,21 @@ def to_settings(
     settings = fields.build(values | dict(overrides or {}))
     if settings.task not in TASKS:
         raise UserError(f"task must be one of {', '.join(TASKS)}, not {settings.task!r}.")
-    if settings.model.symbols and not TASKS[settings.task].interchangeable:
-        raise UserError(f"model.symbols needs interchangeable symbols; {settings.task} has none.")
+    _check_against_task(settings)
     resolve_method(settings)
     return dataclasses.replace(settings, data=with_absolute_path(settings.data))
+
+
+def _check_against_task(settings: Settings) -> None:
+    task, model = TASKS[settings.task], settings.model
+    if model.symbols and not task.interchangeable:
+        raise UserError(f"model.symbols needs interchangeable symbols; {task.name} has none.")
+    sees_views = task.has_views and not (model.symbols and model.mixer == "geometry")
+    if settings.eval.attempts > 1 and not (sees_views or model.guesses or settings.eval.noise):
+        raise UserError(
+            "All attempts would be the same: this model makes no guesses, and no view of a "
+            f"{task.name} looks new to it. Make one attempt, or add noise (eval.noise, --noise)."
+        )
 
 
 def with_absolute_path(data: Data) -> Data:

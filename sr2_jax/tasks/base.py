@@ -83,6 +83,7 @@ class Task(ABC):
     symbols: str  # The character of each token from 1 on.
     aliases: Mapping[str, str]  # Other ways in which people write a symbol.
     interchangeable = range(0)  # The last tokens, if renaming them renames the answer.
+    has_views = False  # Whether `symmetries` changes anything.
     benchmark: str
     benchmark_cells: int
     published: Mapping[str, PublishedFile]  # "train" and "test"

@@ -23,6 +23,7 @@ class Sudoku(Task):
     symbols = ".123456789"
     aliases = dict.fromkeys("0_-*xX", ".")
     interchangeable = range(2, 11)
+    has_views = True
     benchmark = "sudoku-extreme"
     benchmark_cells = 81
     published = {
