@@ -34,7 +34,7 @@ setup(
         "numpy>=2",
         "optax>=0.2.8",
         "orbax-checkpoint>=0.11.30,<1",
-        "tensorboardX>=2.6.4",
+        "tensorboard>=2.20",
         "tqdm>=4.66",
     ],
     extras_require={

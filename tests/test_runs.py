@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 from harness import assert_close, config, csv_text, generated, settings_for
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sr2_jax import UserError
 from sr2_jax.errors import Interrupted
@@ -54,6 +55,11 @@ def rows(folder):
     ]
 
 
+def shown_by_tensorboard(folder):
+    points = EventAccumulator(str(folder)).Reload().Scalars("segment_loss/02")
+    return [(point.step, point.value) for point in points]
+
+
 def at_update(monkeypatch, number, action):
     """Passes that update's rates through `action`."""
     usual = loop.rates_at
@@ -71,7 +77,6 @@ def test_the_folder(finished):
     assert {key: found[key] for key in expected} == expected
     assert found["data"]["kind"] == "generated" and found["train_seconds"] > 0
     assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
-    assert b"segment_loss/02" in next(finished.glob("events.out.tfevents.*")).read_bytes()
 
     training = [row for row in rows(finished) if row["split"] == "train"]
     assert [(row["updates"], row["batches"]) for row in training] == [
@@ -85,6 +90,9 @@ def test_the_folder(finished):
         < training[0]["loss"]
         == pytest.approx(np.mean(training[0]["segment_loss"]))
     )
+    assert shown_by_tensorboard(finished) == [
+        (row["updates"], pytest.approx(row["segment_loss"][1])) for row in training
+    ]
     assert training[0]["segment_state_norm"] == pytest.approx([1, 1], abs=0.01)
     assert [row["updates"] for row in rows(finished) if row["split"] == "valid"] == [2, 8, 16]
 
@@ -148,6 +156,7 @@ def test_a_resumed_run_equals_an_unbroken_one(finished, tmp_path, monkeypatch, s
     assert train(config(), tmp_path)["loss"] == results(finished)["loss"]
     assert_close(weights(tmp_path), weights(finished), 0)
     assert rows(tmp_path) == rows(finished)
+    assert shown_by_tensorboard(tmp_path) == shown_by_tensorboard(finished)
 
 
 @pytest.mark.slow

@@ -1,12 +1,14 @@
 """Sums each update's metrics into rows, and writes them as JSON lines and TensorBoard events."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from sr2_jax.runs.paths import write_whole
 from sr2_jax.steps.gradients import SEGMENT_METRICS
@@ -56,8 +58,10 @@ class MetricsLog:
         kept = [row for row in read_rows(path) if row["updates"] <= resumed_at]
         write_whole(path, "".join(json.dumps(row) + "\n" for row in kept))
         self.path = path
-        self.events = SummaryWriter(
-            str(path.parent), purge_step=resumed_at + 1, filename_suffix=f".{resumed_at}"
+        self.events = EventFileWriter(str(path.parent))
+        restart = SessionLog(status=SessionLog.START)  # TensorBoard forgets the later steps too.
+        self.events.add_event(
+            Event(wall_time=time.time(), step=resumed_at + 1, session_log=restart)
         )
 
     def write(self, row: Row) -> None:
@@ -69,9 +73,12 @@ class MetricsLog:
                 scalars |= {f"{name}/{segment:02}": v for segment, v in enumerate(value, 1)}
             else:
                 scalars[f"{row['split']}/{name}"] = value
+        event = Event(wall_time=time.time(), step=row["updates"])
         for tag, value in scalars.items():
             if isinstance(value, int | float):
-                self.events.add_scalar(tag, value, row["updates"])
+                event.summary.value.add(tag=tag, simple_value=value)
+        self.events.add_event(event)
+        self.events.flush()
 
     def close(self) -> None:
         self.events.close()

@@ -16,9 +16,8 @@ from sr2_jax.mechanisms import devices
 from sr2_jax.model.cost import update_flops
 from sr2_jax.runs.metrics import MetricsLog, Row, Window
 from sr2_jax.settings import Train
-from sr2_jax.steps.update import Metrics, Updater
+from sr2_jax.steps.update import UPDATES_AHEAD, Metrics, Updater
 
-UPDATES_AHEAD = 3  # The host reads an update's metrics this many updates late, so no device waits.
 SLOW_UPDATE_SECONDS = 2.0  # Beyond this, running ahead gains nothing and delays Ctrl-C.
 
 

@@ -17,6 +17,10 @@ from sr2_jax.steps.plan import Plan
 from sr2_jax.steps.schedule import Rates
 from sr2_jax.steps.slots import Batch, Puzzles, Slots, free_slots
 
+# The host reads an update's metrics this many updates late, so that no device waits for it. With
+# dozens of updates queued, a CPU's all-reduce can deadlock.
+UPDATES_AHEAD = 3
+
 
 class TrainState(NamedTuple):
     updates: Any

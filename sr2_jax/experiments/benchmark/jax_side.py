@@ -15,13 +15,12 @@ from sr2_jax.model.network import Network, Variables
 from sr2_jax.runs.batches import make_batch
 from sr2_jax.runs.config import get_config, to_settings
 from sr2_jax.runs.data import load_split
-from sr2_jax.runs.monitor import UPDATES_AHEAD
 from sr2_jax.runs.networks import build_network
 from sr2_jax.settings import DEFAULT_CONFIDENCE, Settings
 from sr2_jax.steps.plan import Plan, plan_solving, plan_training
 from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.solver import NEVER, Attempt, Solver
-from sr2_jax.steps.update import Metrics, Updater
+from sr2_jax.steps.update import UPDATES_AHEAD, Metrics, Updater
 from sr2_jax.tasks import TASKS
 from sr2_jax.tasks.base import Examples
 
@@ -77,7 +76,6 @@ def updating(
         pending: list[Metrics] = []
         for _ in range(times):
             state, metrics = updater.update(state, batch, rates)
-            # As in a run. With dozens of updates queued, a CPU's all-reduce can deadlock.
             pending = [*pending[-UPDATES_AHEAD:], metrics]
             jax.block_until_ready(pending[:-UPDATES_AHEAD])
         jax.block_until_ready(state)
