@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import os
 import signal
 import sys
 from typing import Any
 
 from sr2_jax import __version__
-from sr2_jax.errors import UserError
+from sr2_jax.errors import Interrupted, UserError
 from sr2_jax.experiments.sweep import load_sweep
 from sr2_jax.experiments.sweep_runner import list_cells, run_all, run_cell
 from sr2_jax.runs import fields
@@ -174,9 +175,12 @@ def main(command: str | None = None) -> None:
         run([command, *sys.argv[1:]] if command else sys.argv[1:])
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
-    except KeyboardInterrupt as stop:
-        print(str(stop) or "Interrupted.", file=sys.stderr)
-        sys.exit(128 + getattr(stop, "signal_number", signal.SIGINT))
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(128 + stop.signal_number)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        os._exit(128 + signal.SIGINT)  # A normal exit would wait for the update that is running.
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
