@@ -2,6 +2,7 @@
 
 start    from launch to the first update, beside a bare import
 run      a run with data, logging and checkpoints, beside bare updates
+peak     the best speed of one large matrix product
 data     reading, scoring, generating and augmenting
 scaling  time and compile time against M, N and the number of puzzles
 methods  an update of each method, at a size that nothing was tuned to
@@ -28,6 +29,7 @@ from sr2_jax.runs.attempts import Budget
 from sr2_jax.runs.batches import make_batch
 from sr2_jax.runs.config import get_config, to_settings
 from sr2_jax.runs.data import load_dataset, load_split
+from sr2_jax.runs.forecast import product_speed
 from sr2_jax.runs.metrics import read_rows
 from sr2_jax.runs.networks import build_network
 from sr2_jax.runs.scoring import Scored
@@ -86,10 +88,10 @@ def start(scratch: Path) -> None:
 
 def run(scratch: Path) -> None:
     brief = {"data.path": "generated", "eval.every": 0, "eval.limit": 1, "eval.attempts": 1}
-    small = {"model.width": 128, "model.m": 8, "model.n": 4, "train.batch_size": 8}
-    for recipe, overrides, updates in (("paper", small, 120), ("laptop", {}, 400)):
+    small = {"model.n": 4, "train.batch_size": 4}
+    for recipe, overrides, updates in (("paper", small, 32), ("laptop", {}, 400)):
         # Far more logging and saving than any recipe has.
-        often = {"train.updates": updates, "log.every": 20, "checkpoint.every": updates // 2}
+        often = {"train.updates": updates, "log.every": 4, "checkpoint.every": updates // 2}
         _compare_run(scratch, recipe, brief | overrides | often)
 
 
@@ -109,6 +111,13 @@ def _compare_run(scratch: Path, recipe: str, overrides: dict[str, Any]) -> None:
 
     shares = ", ".join(f"{each:.0%}" for each in sorted(share() for _ in range(3)))
     print(f"{recipe}: a run's speed over bare updates': {shares}")
+
+
+def peak(scratch: Path) -> None:
+    for dtype in ("float32", "bfloat16"):
+        settings = to_settings(get_config("sudoku"), {"model.dtype": dtype})
+        plan = plan_solving(build_network(settings, 81), settings.compute, 1)
+        print(f"{dtype}: {max(product_speed(plan) for _ in range(40)) / 1e9:.0f} GFLOP/s")
 
 
 def data(scratch: Path) -> None:
@@ -161,7 +170,7 @@ def methods(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, run, data, methods, scaling)}
+    parts = {part.__name__: part for part in (start, run, peak, data, methods, scaling)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -1,7 +1,7 @@
 """Maze-Hard.
 
     python launch/train.py --config=configs/maze.py          # the paper: 120 GPU-hours, 93.7%
-    python launch/train.py --config=configs/maze.py:laptop   # 12×12 mazes, minutes on a CPU
+    python launch/train.py --config=configs/maze.py:laptop   # 12×12 mazes: 3 minutes on a CPU
 
 The paper's settings are the defaults in sr2_jax/settings.py, and docs/configs.md explains them.
 """

@@ -1,7 +1,7 @@
 """Sudoku-Extreme.
 
     python launch/train.py --config=configs/sudoku.py          # the paper: 8 GPU-hours, 66.63%
-    python launch/train.py --config=configs/sudoku.py:laptop   # easy puzzles, minutes on a CPU
+    python launch/train.py --config=configs/sudoku.py:laptop   # easy puzzles: 1 minute on a CPU
 
 The paper's settings are the defaults in sr2_jax/settings.py, and docs/configs.md explains them.
 """
