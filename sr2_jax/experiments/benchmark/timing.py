@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from sr2_jax.errors import UserError
@@ -62,10 +63,9 @@ def _take_turn(times: int) -> dict[str, Any]:
 
 
 def _profile(folder: str) -> None:
-    import jax
+    from sr2_jax.experiments.benchmark.profile import write_profile
 
-    with jax.profiler.trace(folder):
-        _workload.run(2)
+    write_profile(_workload.run, Path(folder))
 
 
 def _process() -> ProcessPoolExecutor:
