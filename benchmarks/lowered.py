@@ -14,14 +14,14 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from sr2_jax.mechanisms.kernels import choose_kernels
 from sr2_jax.model.cost import product_flops, stored_bytes
-from sr2_jax.runs.batches import make_batch
+from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.config import get_config, to_settings
 from sr2_jax.runs.networks import build_network
 from sr2_jax.steps.plan import plan_training
 from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.base import Examples
+from sr2_jax.tasks.examples import Examples
 
 H100_BUDGET = 30 * 2**30  # Half of what JAX takes of an 80 GB device.
 KERNEL_NAMES = {
@@ -50,7 +50,7 @@ def papers_updater(task: str, platform: str, devices: int, budget: int | None) -
 @pretend_cudnn()
 def trace(updater: Updater) -> Any:
     settings, tokens = updater.settings, np.zeros((1, updater.plan.network.cells), np.uint8)
-    batch = make_batch(TASKS[settings.task], Examples.plain(tokens, tokens), settings, 0)
+    batch = Batches(TASKS[settings.task], Examples.plain(tokens, tokens), settings)(0)
     state = updater.initial_state.eval_shape(0, batch.puzzles)
     return updater.update.trace(state, batch, rates_at(1, 0, settings))
 

@@ -26,9 +26,9 @@ from sr2_jax.experiments.benchmark.cases import Workload
 from sr2_jax.experiments.benchmark.jax_side import solving, updating
 from sr2_jax.model.methods import METHODS
 from sr2_jax.runs.attempts import Budget
-from sr2_jax.runs.batches import make_batch
+from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.config import get_config, to_settings
-from sr2_jax.runs.data import load_dataset, load_split
+from sr2_jax.runs.data import load_dataset
 from sr2_jax.runs.forecast import product_speed
 from sr2_jax.runs.metrics import read_rows
 from sr2_jax.runs.networks import build_network
@@ -36,10 +36,12 @@ from sr2_jax.runs.scoring import Scored
 from sr2_jax.runs.train import train
 from sr2_jax.settings import Data
 from sr2_jax.steps.plan import plan_solving
-from sr2_jax.steps.solver import NEVER, Solved
+from sr2_jax.steps.solver import NEVER
 from sr2_jax.tasks import TASKS
+from sr2_jax.tasks.examples import Answers
+from sr2_jax.tasks.sudoku import Sudoku
 
-SUDOKU, TURNS = TASKS["sudoku"], 5
+SUDOKU, TURNS = Sudoku(), 5
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -57,7 +59,7 @@ def medians(*measures: Callable[[], float], turns: int = TURNS) -> list[float]:
 def workload(options: str, overrides: dict[str, Any], puzzles: int = 0) -> Workload:
     """An update, or with `puzzles` their inference."""
     settings = to_settings(get_config("sudoku", options), overrides)
-    examples = load_split(SUDOKU, Data("generated", test_size=puzzles or 64), "test").examples
+    examples = SUDOKU.split(Data("generated", test_size=puzzles or 64), "test").examples
     network = build_network(settings, 81)
     variables = jax.device_get(jax.jit(network.initial_variables)(0))
     if not puzzles:
@@ -122,7 +124,7 @@ def peak(scratch: Path) -> None:
 
 def data(scratch: Path) -> None:
     paper, count = to_settings(get_config("sudoku")), SUDOKU.published["test"].puzzles
-    pool = load_split(SUDOKU, Data("generated"), "test").examples
+    pool = SUDOKU.split(Data("generated"), "test").examples
     for split, size in (("train", 1000), ("test", count)):
         rows = np.arange(size) % len(pool)
         view = SUDOKU.symmetries(np.random.default_rng(size), size, 81)
@@ -131,17 +133,17 @@ def data(scratch: Path) -> None:
         (scratch / f"{split}.csv").write_text("\n".join(["question,answer", *lines]))
 
     reading = seconds(lambda: load_dataset(SUDOKU, Data(str(scratch)), 1000).describe())
-    test = load_split(SUDOKU, Data(str(scratch)), "test").examples
-    scored = Scored(SUDOKU, test, Budget(1), Solved(test.labels, *np.ones((3, count))), 1)
-    writing = partial(scored.write_predictions, scratch / "out.csv")
+    test = SUDOKU.split(Data(str(scratch)), "test").examples
+    scored = Scored(SUDOKU, test, Budget(1), Answers(test.labels, *np.ones((4, count))), 1)
+    writing = partial(SUDOKU.write_predictions, scratch, test, scored.solved)
     scoring = seconds(scored.means) + seconds(writing)
     print(f"{count:,} Sudokus: read in {reading:.1f} s, scored and written in {scoring:.1f} s")
 
-    for task in TASKS.values():
+    for task in (SUDOKU, TASKS["maze"]):
         source = dataclasses.replace(paper.data, path="generated", side=30)
-        generating = seconds(partial(load_split, task, source, "train"))
-        examples = load_split(task, source, "test").examples
-        (batch,) = medians(partial(seconds, partial(make_batch, task, examples, paper, 3)))
+        generating = seconds(partial(task.split, source, "train"))
+        examples = task.split(source, "test").examples
+        (batch,) = medians(partial(seconds, partial(Batches(task, examples, paper), 3)))
         print(f"{task.name}: 10,000 made in {generating:.1f} s, a batch in {1e3 * batch:.1f} ms")
 
 

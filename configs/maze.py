@@ -11,6 +11,15 @@ from ml_collections import ConfigDict
 from sr2_jax.runs.recipes import make_config
 
 FOR_MAZE = {
+    "fast": {
+        "model.width": 64,
+        "model.inner": 128,
+        "model.m": 16,
+        "model.n": 20,
+        "train.batch_size": 32,
+        "train.minutes": 30,
+        "train.ramp": 600,
+    },
     "laptop": {"data.train_size": 30_000},
     "smoke": {"data.side": 6},
     "trm": {"model.m": 4},

@@ -10,15 +10,22 @@ from ml_collections import ConfigDict
 
 from sr2_jax.runs.recipes import make_config
 
+BY_SYMBOL = {"model.symbols": True, "model.guesses": True, "halting.rule": "positive"}
 FOR_SUDOKU = {
-    "laptop": {
+    "fast": BY_SYMBOL
+    | {
+        "model.width": 64,
+        "model.inner": 128,
+        "model.n": 20,
+        "train.minutes": 5,
+        "eval.attempts": 16,
+    },
+    "laptop": BY_SYMBOL
+    | {
         "model.width": 16,
         "model.inner": 32,
         "model.m": 4,
         "model.n": 20,
-        "model.symbols": True,
-        "model.guesses": True,
-        "halting.rule": "positive",
         "train.updates": 1500,
         "eval.every": 250,
         "eval.valid_size": 100,

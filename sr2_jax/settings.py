@@ -27,11 +27,15 @@ class Model:
     heads: int = within(8, 1)
     inner: int = within(0, 0, 65_536)  # 0: the paper's rule
     blocks: int = within(1, 1, 256)
+    high_blocks: int = within(0, 0, 256)  # Of a stack named "high". 0: as `blocks`
+    cycles: int = within(0, 0, 256)  # Of HRM and TRM. 0: the method's own
     m: int = within(16, 1, 4096)
     n: int = within(16, 1, 4096)
     prefix: int = within(1, 0, 1024)
     mixer: Literal["attention", "mlp", "geometry"] = "attention"
     rotary: bool = True
+    learned_positions: bool = False
+    patch: int = within(16, 1, 512)  # For images: pixels along its side.
     symbols: bool = False
     guesses: bool = False
     residual_scale: float = within(1.0, 0, 100)
@@ -84,11 +88,13 @@ class Average:
 class Data:
     path: str = ""  # Empty: download the benchmark.
     augment: bool = True
+    task: Callable[..., Any] | None = None
+    variants: int = within(1000, 0, 10_000)  # Of each ARC task, besides itself.
+    side: int = within(12, 4, 512)  # Of generated mazes, of ARC's canvas, and of images.
     # The rest shapes generated puzzles only.
     train_size: int = within(10_000, 1, 10**7)
     test_size: int = within(1000, 1, 10**7)
     clues: int = within(36, 24, 80)
-    side: int = within(12, 4, 64)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,7 @@ class Eval:
     attempts: int = within(1, 1, 10**6)
     confidence: float = within(0.99, 0, 1)
     noise: float = within(0.0, 0, 100)
+    variants: int = within(0, 0)  # That vote on ARC. 0: all
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,7 @@ class Settings:
     method: str | Callable[..., Any] = "sr2"
     recipe: str = "paper"
     seed: int = within(0, 0)
+    init_from: str = ""
     model: Model = Model()
     halting: Halting = Halting()
     train: Train = Train()

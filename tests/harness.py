@@ -13,7 +13,6 @@ from sr2_jax import get_config
 from sr2_jax.mechanisms import devices
 from sr2_jax.model import torch_names
 from sr2_jax.runs.config import to_settings
-from sr2_jax.runs.data import load_split
 from sr2_jax.runs.networks import build_network
 from sr2_jax.settings import Data
 from sr2_jax.steps.gradients import batch_gradients
@@ -63,8 +62,10 @@ def assert_close(found, expected, tolerance):
 
 
 class Trainer:
-    def __init__(self, settings, like, table_rows=1, weights=None, program=torch_names.SR2):
-        network = build_network(settings, like.puzzles.tokens.shape[1], table_rows)
+    def __init__(
+        self, settings, like, table_rows=1, weights=None, program=torch_names.SR2, task=None
+    ):
+        network = build_network(settings, like.puzzles.tokens.shape[1], table_rows, task)
         self.settings, self.program = settings, program
         self.plan = plan_training(network, len(like.minimum_segments), settings.compute)
         self.network, self.updater = self.plan.network, Updater(self.plan, settings)
@@ -128,7 +129,7 @@ class Golden:
 @functools.cache
 def generated(task, count=4, split="train"):
     data = Data(path="generated", train_size=count, test_size=count, side=6)
-    return load_split(TASKS[task], data, split).examples
+    return TASKS[task].split(data, split).examples
 
 
 def csv_text(task, examples):

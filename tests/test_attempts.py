@@ -15,7 +15,7 @@ from sr2_jax.runs.scoring import score
 from sr2_jax.steps.plan import plan_solving
 from sr2_jax.steps.solver import Solved, Solver
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.base import Examples
+from sr2_jax.tasks.examples import Examples
 
 SUDOKU = TASKS["sudoku"]
 GUESSING = {"model.guesses": True, "model.n": 4}

@@ -9,7 +9,7 @@ from harness import Trainer, csv_text, generated, settings_for
 
 from sr2_jax import UserError
 from sr2_jax.mechanisms.losses import cell_loss
-from sr2_jax.runs.batches import make_batch
+from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.data import load_dataset
 from sr2_jax.settings import Data
 from sr2_jax.tasks import TASKS
@@ -54,7 +54,7 @@ def test_a_lone_file_is_split_with_copies_on_one_side(tmp_path):
 
 def test_a_folder_reports_a_leak_and_a_missing_split(tmp_path):
     (tmp_path / "Train.CSV").write_text(csv_text("sudoku", generated("sudoku")))
-    with pytest.raises(UserError, match=r"neither test\.csv"):
+    with pytest.raises(UserError, match=r"none of test\.csv"):
         load_dataset(SUDOKU, Data(str(tmp_path)), 10)
     (tmp_path / "test.csv").write_text(csv_text("sudoku", generated("sudoku").take(slice(3))))
     assert load_dataset(SUDOKU, Data(str(tmp_path)), 10).describe()["test_puzzles_in_train"] == 3
@@ -72,7 +72,7 @@ def test_an_epoch_takes_one_variant_from_each_group_of_a_built_folder(tmp_path):
     built = load_dataset(SUDOKU, Data(str(tmp_path)), 1).train.examples
 
     settings = settings_for("smoke", {"data.augment": False})
-    batches = [make_batch(SUDOKU, built, settings, index).puzzles for index in range(30)]
+    batches = [Batches(SUDOKU, built, settings)(index).puzzles for index in range(30)]
     rows = np.concatenate([batch.identifiers for batch in batches])
     assert (np.sort(np.searchsorted(groups, rows, "right").reshape(-1, 3)) == [1, 2, 3]).all()
     assert set(rows) == set(range(12))
@@ -84,21 +84,20 @@ def test_an_epoch_takes_one_variant_from_each_group_of_a_built_folder(tmp_path):
 def test_a_batch_depends_on_the_seed_and_its_index_alone():
     def tokens(seed, index):
         settings = settings_for("smoke", {"seed": seed})
-        return puzzles(make_batch(SUDOKU, generated("sudoku"), settings, index).puzzles.tokens)
+        return puzzles(Batches(SUDOKU, generated("sudoku"), settings)(index).puzzles.tokens)
 
     assert len(tokens(0, 5)) == 8  # From four puzzles: each is augmented afresh.
     assert not tokens(0, 5) & (tokens(0, 6) | tokens(1, 5))
     assert tokens(0, 5) == tokens(0, 5)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["sudoku", "maze"])
 def test_progressive_targets_grow_into_the_answer(task):
     settings = settings_for("smoke", {"model.n": 4}, task)
     progressive = dataclasses.replace(settings.train, targets="progressive")
-    tokens, targets, _ = make_batch(
-        TASKS[task], generated(task), dataclasses.replace(settings, train=progressive), 0
-    ).puzzles
-    answers = make_batch(TASKS[task], generated(task), settings, 0).puzzles.targets
+    stepwise = dataclasses.replace(settings, train=progressive)
+    tokens, targets, _ = Batches(TASKS[task], generated(task), stepwise)(0).puzzles
+    answers = Batches(TASKS[task], generated(task), settings)(0).puzzles.targets
     due = targets != 0
     np.testing.assert_array_equal(targets, answers * due)
     assert due[:, -1].all() and (due[:, 1:] >= due[:, :-1]).all()
@@ -111,7 +110,7 @@ def test_each_segment_is_aligned_with_its_own_target():
 
     frozen = {"optimizer.lr": 0, "optimizer.table_lr": 0, "model.dtype": "float32"}
     settings = settings_for("smoke", frozen | {"train.targets": echo_then_answer})
-    batch = make_batch(SUDOKU, generated("sudoku"), settings, 0)
+    batch = Batches(SUDOKU, generated("sudoku"), settings)(0)
     trainer = Trainer(settings, batch)
     logits = trainer.trace(trainer.state.variables, batch)
     for segment, target in enumerate((batch.puzzles.tokens, batch.puzzles.targets[:, 1])):
@@ -121,4 +120,4 @@ def test_each_segment_is_aligned_with_its_own_target():
 
     three = settings_for("smoke", {"train.targets": echo_then_answer, "model.n": 3})
     with pytest.raises(UserError, match=r"shape \(8, 3, 81\)"):
-        make_batch(SUDOKU, generated("sudoku"), three, 0)
+        Batches(SUDOKU, generated("sudoku"), three)(0)

@@ -9,15 +9,28 @@ import sys
 import pytest
 from harness import ROOT
 
-from sr2_jax.experiments import cli
+from sr2_jax.experiments import flags as cli
 from sr2_jax.experiments.sweep import load_sweep
 from sr2_jax.runs import fields
 from sr2_jax.runs.config import load_config, to_settings
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.files import read_examples
 
 PAGES = {
     path.stem: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+
+# The other pages' commands train for minutes or days, and are only parsed.
+QUICK = {
+    "arc",
+    "configs",
+    "custom",
+    "extending",
+    "methods",
+    "models",
+    "pods",
+    "runs",
+    "solving",
+    "sweeps",
 }
 
 
@@ -66,18 +79,19 @@ def test_every_field_is_explained():
 
 def test_the_csv_example(tmp_path):
     (tmp_path / "example.csv").write_text(blocks("data", "csv")[0])
-    assert len(read_examples(TASKS["maze"], tmp_path / "example.csv")) == 1
+    assert len(TASKS["maze"].read(tmp_path / "example.csv")) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if ":smoke" in str(commands(page))))
-def test_the_smoke_sized_pages_run(page, workplace):
+@pytest.mark.parametrize("page", sorted(QUICK))
+def test_the_quick_pages_run(page, workplace):
     for arguments in commands(page) + [["example.py"]] * (workplace / "example.py").exists():
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         if "--json" in arguments:
             assert json.loads(done.stdout)["n"] > 0
-    assert list(workplace.glob("runs/**/results.json"))
+    trains = any(arguments[0] == "launch/train.py" for arguments in commands(page))
+    assert list(workplace.glob("runs/**/results.json")) or not trains
     if page == "extending":
         results = json.loads((workplace / "runs/mine/results.json").read_text())
         assert results["departures"] == {"method": "own:scratchpad", "model.block": "own:GeluBlock"}

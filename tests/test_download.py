@@ -12,7 +12,7 @@ from sr2_jax import UserError
 from sr2_jax.runs.data import load_dataset
 from sr2_jax.settings import Data
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.base import PublishedFile
+from sr2_jax.tasks.download import PublishedFile
 
 MAZE = TASKS["maze"]
 

@@ -9,18 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sr2_jax import UserError
-from sr2_jax.tasks import TASKS, files
-from sr2_jax.tasks.files import read_examples
+from sr2_jax.tasks import TASKS
 
 
 def read(folder, task, content):
     path = folder / "puzzles.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_examples(TASKS[task], path)
+    return TASKS[task].read(path)
 
 
 @given(
-    task=st.sampled_from(list(TASKS)),
+    task=st.sampled_from(["sudoku", "maze"]),
     separator=st.sampled_from(",;\t|"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     quote=st.sampled_from(["", '"']),
@@ -46,7 +45,12 @@ def test_zeros_spaces_other_headers_and_joined_files(tmp_path):
     np.testing.assert_array_equal(found.inputs, np.tile(examples.inputs, (2, 1)))
 
 
-@given(st.sampled_from(list(TASKS)), st.integers(0, 600), st.integers(0, 5), st.binary(max_size=5))
+@given(
+    st.sampled_from(["sudoku", "maze"]),
+    st.integers(0, 600),
+    st.integers(0, 5),
+    st.binary(max_size=5),
+)
 def test_damage_gives_a_message_or_valid_puzzles(tmp_path_factory, task, place, cut, inserted):
     content = csv_text(task, generated(task)).encode()
     try:
@@ -116,27 +120,28 @@ def test_a_bad_file_is_named(tmp_path, content, message):
         read(tmp_path, "sudoku", content)
 
 
-def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(5 * 2**30)
     with pytest.raises(UserError, match="over the limit"):
-        read(tmp_path, "sudoku", csv_text("sudoku", generated("sudoku")))
+        TASKS["sudoku"].read(tmp_path / "huge.csv")
 
 
 def test_the_real_sudokus(shared):
-    examples = read_examples(TASKS["sudoku"], shared / "data/sudoku-extreme/train.csv")
+    examples = TASKS["sudoku"].read(shared / "data/sudoku-extreme/train.csv")
     assert len(examples) == 1000
     assert examples.inputs[0, :5].tolist() == [1, 5, 8, 1, 6]
 
 
 def test_a_built_folder_holds_the_same_puzzles_as_the_csv(shared, tmp_path):
     maze, folder = TASKS["maze"], shared / "data/maze-hard"
-    expected = read_examples(maze, folder / "test.csv").take(slice(32))
-    assert read_examples(maze, folder / "built/test").fingerprint() == expected.fingerprint()
+    expected = maze.read(folder / "test.csv").take(slice(32))
+    assert maze.read(folder / "built/test").fingerprint() == expected.fingerprint()
     with pytest.raises(UserError, match="not sudoku data"):
-        read_examples(TASKS["sudoku"], folder / "built/test")
+        TASKS["sudoku"].read(folder / "built/test")
 
     for file in (folder / "built/test").iterdir():
         shutil.copyfile(file, tmp_path / file.name)
     (tmp_path / "all__labels.npy").write_bytes((tmp_path / "all__labels.npy").read_bytes()[:5000])
     with pytest.raises(UserError, match="not a whole built dataset"):
-        read_examples(maze, tmp_path)
+        maze.read(tmp_path)

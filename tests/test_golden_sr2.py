@@ -51,13 +51,14 @@ def test_training_matches(shared, name):
             losses.append(trainer.update(batch))
 
     assert_close(np.array(losses), golden["loss"], 1e-5)
-    for ours, key in ((trainer.state.variables, "final"), (trainer.state.average, "final_ema")):
+    average = trainer.updater.average(trainer.state)
+    for ours, key in ((trainer.state.variables, "final"), (average, "final_ema")):
         assert_close(
             torch_names.to_torch(ours, torch_names.SR2),
             without_halting_head(golden.group(key)),
             1e-4,
         )
-    assert_close(trainer.trace(trainer.state.average, first), golden["final_ema_logits"], 1e-4)
+    assert_close(trainer.trace(average, first), golden["final_ema_logits"], 1e-4)
 
 
 @pytest.mark.parametrize("activations", ["this machine's", "bfloat16"])

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from sr2_jax import settings
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.files import read_examples
 from sr2_jax.tasks.maze import GOAL, OPEN, PATH, START, WALL, label
 
 MAZE = TASKS["maze"]
@@ -15,7 +14,7 @@ DOWN, LEFT, RIGHT, UP = (1, 0), (0, -1), (0, 1), (-1, 0)
 
 
 def tokens(*rows):
-    return np.uint8([[MAZE.symbols.index(character) + 1 for character in "".join(rows)]])
+    return np.uint8([[MAZE.alphabet.symbols.index(character) + 1 for character in "".join(rows)]])
 
 
 def searched(maze, moves):
@@ -48,7 +47,7 @@ def mazes(draw):
 
 
 def is_shortest(inputs, answers):
-    return MAZE.extra_scores(inputs, answers)["shortest_path_accuracy"]
+    return MAZE.is_valid(inputs, answers)
 
 
 @given(mazes())
@@ -61,7 +60,7 @@ def test_generated_mazes_are_labelled_by_the_benchmarks_rule(examples):
 
 @pytest.mark.parametrize("split", ["train", "test"])
 def test_the_rule_gives_every_published_label(shared, split):
-    examples = read_examples(MAZE, shared / "data/maze-hard" / f"{split}.csv")
+    examples = MAZE.read(shared / "data/maze-hard" / f"{split}.csv")
     assert MAZE.published[split].matches(examples)
     np.testing.assert_array_equal(label(examples.inputs), examples.labels)
 

@@ -14,8 +14,7 @@ from sr2_jax.model.cost import segment_flops, update_flops
 from sr2_jax.model.methods import METHODS
 from sr2_jax.model.network import count_parameters
 from sr2_jax.model.recurrence import Recurrence
-from sr2_jax.runs.batches import make_batch
-from sr2_jax.runs.data import load_split
+from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.networks import build_network
 from sr2_jax.tasks import TASKS
 
@@ -193,13 +192,17 @@ def test_a_method_that_cannot_work_is_refused(phases):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "name"), [("maze", "sr2"), *(("sudoku", name) for name in METHODS)]
+    ("task", "name"),
+    [
+        *((task, "sr2") for task in TASKS if task != "sudoku"),
+        *(("sudoku", name) for name in METHODS),
+    ],
 )
 def test_takes_a_step(task, name):
     settings = settings_for(f"{name},smoke", {"compute.devices": 1}, task)
-    examples = load_split(TASKS[task], settings.data, "train").examples
-    batch = make_batch(TASKS[task], examples, settings, 0)
-    trainer = Trainer(settings, batch)
+    task = TASKS[task].fitted(settings.data)
+    batch = Batches(task, task.split(settings.data, "train").examples, settings)(0)
+    trainer = Trainer(settings, batch, task.table_rows, task=task)
     before = jax.device_get(jax.tree.map(jnp.copy, trainer.state.variables["params"]))
     losses = [trainer.update(batch) for _ in range(4 * settings.model.n + 1)]
     assert losses[-1] < losses[0]

@@ -3,24 +3,28 @@
 import csv
 import json
 import os
+import resource
 import shutil
 import signal
+import subprocess
+import sys
 
 import filelock
 import jax
 import numpy as np
 import pytest
-from harness import assert_close, config, csv_text, generated, settings_for
+from harness import ROOT, assert_close, config, csv_text, generated, launch, settings_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sr2_jax import UserError
 from sr2_jax.errors import Interrupted
+from sr2_jax.paths import read_rows
 from sr2_jax.runs import loop
-from sr2_jax.runs.evaluate import TrainedRun, evaluate
+from sr2_jax.runs.evaluate import evaluate
 from sr2_jax.runs.folder import RunFolder
 from sr2_jax.runs.forecast import forecast
-from sr2_jax.runs.metrics import read_rows
-from sr2_jax.runs.networks import build_network, saved_settings
+from sr2_jax.runs.networks import build_network
+from sr2_jax.runs.saved import SavedModel
 from sr2_jax.runs.train import train
 from sr2_jax.steps.plan import plan_training
 
@@ -44,8 +48,7 @@ def results(folder):
 
 
 def weights(folder):
-    folder = RunFolder(folder)
-    return jax.device_get(TrainedRun.open(folder, saved_settings(folder), 1).average)
+    return jax.device_get(SavedModel(folder).weights()[0])
 
 
 def rows(folder):
@@ -205,7 +208,7 @@ def test_minutes_set_the_length(tmp_path):
         ({"model.m": 3}, "model.m was 2, is now 3"),
         ({"seed": 1}, "seed was 0, is now 1"),
         ({"train.updates": 8}, "it has made 16 updates"),
-        ({"data.test_size": 8}, "the test puzzles were"),
+        ({"data.test_size": 8}, "data.test_size was 32"),
     ],
 )
 def test_another_run_is_refused(finished, copy, change, message):
@@ -213,6 +216,12 @@ def test_another_run_is_refused(finished, copy, change, message):
         train(config(overrides=change), copy)
     for name in ("config.json", "results.json", "metrics.jsonl"):
         assert (copy / name).read_bytes() == (finished / name).read_bytes()
+
+
+def test_other_data_is_refused(copy, tmp_path):
+    (tmp_path / "mine.csv").write_text(csv_text("sudoku", generated("sudoku", 40)))
+    with pytest.raises(UserError, match=r"the train puzzles were generated .* nine tenths"):
+        train(config(overrides={"data.path": str(tmp_path / "mine.csv")}), copy)
 
 
 def test_a_folder_in_use_or_of_other_files_is_refused(copy):
@@ -226,12 +235,50 @@ def test_a_folder_in_use_or_of_other_files_is_refused(copy):
         train(config(), copy)
 
 
-def test_a_damaged_checkpoint_is_named(copy):
-    shutil.rmtree(copy / "checkpoints/16/average/d")
-    with pytest.raises(UserError, match="16 cannot be read"):
-        evaluate(copy)
-    shutil.rmtree(copy / "checkpoints/16")
+def test_a_torn_checkpoint_gives_way_to_the_one_before(finished, copy, capsys):
+    for file in (copy / "checkpoints/16").rglob("d/*"):
+        file.write_bytes(file.read_bytes()[:50])
     assert evaluate(copy)["updates"] == 8
+    assert "16 cannot be read" in capsys.readouterr().err
+    (copy / "results.json").unlink()
+    assert train(config(), copy)["loss"] == results(finished)["loss"]
+    assert rows(copy) == rows(finished) and len(list(copy.glob("damaged/16-*"))) == 1
+
+
+def test_a_disk_that_fills_leaves_the_last_checkpoint(finished, copy):
+    def tiny_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    longer = "--config=sudoku:smoke", f"--workdir={copy}", "--config.train.updates=20"
+    no_cache = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    done = launch("train", *longer, preexec_fn=tiny_files, env=no_cache)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "could not be saved" in done.stderr and "update 16 is intact" in done.stderr
+    assert_close(weights(copy), weights(finished), 0)
+
+
+@pytest.mark.slow
+def test_random_kills_change_nothing():
+    subprocess.run([sys.executable, ROOT / "benchmarks/kills.py", "3"], check=True)
+
+
+def test_a_run_that_cannot_fit_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"needs at least .* Lower train\.batch_size"):
+        train(
+            config(
+                "paper",
+                {
+                    "train.batch_size": 2**20,
+                    "data.path": "generated",
+                    "data.side": 30,
+                    "data.train_size": 8,
+                    "data.test_size": 8,
+                    "eval.valid_size": 8,
+                },
+                "maze",
+            ),
+            tmp_path,
+        )
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="about a CPU's speed")

@@ -12,7 +12,7 @@ from sr2_jax.runs.scoring import score
 from sr2_jax.steps.plan import plan_solving
 from sr2_jax.steps.solver import Solver
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.base import Examples
+from sr2_jax.tasks.examples import Examples
 
 COUNT, SEGMENTS = 149, 5  # A prime, and more than one device with two slots holds.
 

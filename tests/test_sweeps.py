@@ -31,7 +31,7 @@ def shapes(spec):
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_sweep_builds_with_any_seeds(path, recipe):
-    one, three = (load_sweep(f"{path}:{recipe}", seeds).cells for seeds in (None, [0, 5, 6]))
+    one, three = (load_sweep(f"{path}:{recipe}", seeds).cells for seeds in ([0], [0, 5, 6]))
     assert len({cell.name for cell in three}) == 3 * len(one) and three[: len(one)] == one
     assert {cell.settings.recipe for cell in three} == {recipe}
 
@@ -42,7 +42,11 @@ def test_the_papers_grids():
         *((16, n) for n in (2, 4, 8, 16, 32)),
         *((m, 16) for m in (2, 4, 8, 32)),
     ]
-    names = [{cell.name for cell in load_sweep(path.stem).cells} for path in SHIPPED]
+    names = [
+        {cell.name for cell in load_sweep(path.stem).cells}
+        for path in SHIPPED
+        if path.stem[-1] in "13456"
+    ]
     assert set.intersection(*names) == {"sudoku-sr2-paper-seed0"}
 
 
@@ -86,7 +90,7 @@ def test_seed_and_learning_rate_do_not_compile_again(tmp_path, caplog):
     sweep_runner.run_cell(sweep, 0, tmp_path)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         sweep_runner.run_cell(sweep, 1, tmp_path)
-    for program in ("jit__initial_state", "jit__update", "jit__on_device"):
+    for program in ("jit__initial_state", "jit__update", "jit__solve"):
         assert f"Persistent compilation cache hit for '{program}'" in caplog.text
     losses = {json.loads(path.read_text())["loss"] for path in tmp_path.glob("*/results.json")}
     assert len(losses) == 2

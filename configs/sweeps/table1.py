@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from sr2_jax import cell
 
-TASKS = ("sudoku", "maze")
+TASKS = ("sudoku", "maze", "arc1", "arc2")
 METHODS = ("transformer", "block_universal", "recurrent_depth", "hrm", "reflective", "sr2", "trm")
 
 

@@ -1,105 +1,24 @@
 """The `sr2` command, which launch/*.py call too. JAX starts only once the flags are known good."""
 
-import argparse
 import json
 import os
+import re
 import signal
 import sys
-from typing import Any
+import traceback
+from argparse import Namespace
+from typing import Any, NoReturn
 
-from sr2_jax import __version__
 from sr2_jax.errors import Interrupted, UserError
+from sr2_jax.experiments import clusters, sweep_runner
+from sr2_jax.experiments.flags import make_parser, split_overrides
 from sr2_jax.experiments.sweep import load_sweep
-from sr2_jax.experiments.sweep_runner import list_cells, run_all, run_cell
-from sr2_jax.runs import fields
+from sr2_jax.paths import any_path, picture_path
 from sr2_jax.runs.config import load_config, to_settings
-from sr2_jax.runs.paths import local_path
-from sr2_jax.settings import DEFAULT_CONFIDENCE
+from sr2_jax.runs.questions import Source
 
-OVERRIDES = "Any field can be set as in --config.model.m=8; docs/configs.md lists them."
-
-
-def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("sr2", description="SR² in JAX.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"sr2-jax {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-
-    def command(name: str, summary: str, epilog: str | None = None) -> Any:
-        added = commands.add_parser(
-            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
-        )
-        return added.add_argument
-
-    as_json = {"action": "store_true", "help": "print one JSON value"}
-
-    flag = command("train", "Train a model, or resume its training, and score it.", OVERRIDES)
-    flag(
-        "--config",
-        required=True,
-        metavar="FILE[:METHOD,RECIPE]",
-        help="as in configs/sudoku.py:laptop",
-    )
-    flag("--workdir", help="the run's folder (default: runs/TASK-METHOD-RECIPE)")
-    flag("--json", **as_json)
-
-    flag = command("evaluate", "Score a run's averaged weights.")
-    flag("--workdir", required=True, help="the run's folder")
-    flag("--data", help="a folder, a CSV file or `generated` (default: the run's test set)")
-    flag("--segments", type=int, help="segments for each puzzle (default: the run's N)")
-    flag("--limit", type=int, help="score the first so many; 0 for all (default: eval.limit)")
-    flag(
-        "--early-exit",
-        type=float,
-        nargs="?",
-        const=DEFAULT_CONFIDENCE,
-        metavar="P",
-        help=f"stop a puzzle once the network's confidence in it is P ({DEFAULT_CONFIDENCE})",
-    )
-    flag("--attempts", type=int, help="for a puzzle that does not settle (default: eval.attempts)")
-    flag("--noise", type=float, help="added to the state in later attempts (default: eval.noise)")
-    flag("--config", help="the run's config file, if it has a block of its own")
-    flag("--json", **as_json)
-
-    flag = command("sweep", "Run the cells of a sweep that are not finished yet.", OVERRIDES)
-    flag(
-        "--sweep",
-        required=True,
-        metavar="FILE[:RECIPE]",
-        help="as in configs/sweeps/table1.py:smoke",
-    )
-    flag("--workdir", help="the folder for the cells (default: runs/SWEEP-RECIPE)")
-    flag("--seeds", type=int, nargs="+", metavar="SEED", help="the seeds to run, as in 0 1 2")
-    flag("--data", action="append", default=[], metavar="TASK=PATH", help="data.path for a task")
-    flag("--list", action="store_true", help="show the cells and their cost, and run nothing")
-    flag("--cell", type=int, metavar="INDEX", help="run this cell alone")
-
-    flag = command("report", "Print and write the tables and figures of a folder's sweeps.")
-    flag("--workdir", required=True, help="a sweep's folder")
-
-    flag = command(
-        "benchmark", "Time updates and inference beside the PyTorch baseline.", OVERRIDES
-    )
-    flag("--cases", nargs="+", metavar="CASE", help="as in sudoku-update (default: all)")
-    flag("--dtype", choices=("float32", "bfloat16"), help="(default: both)")
-    flag("--no-baseline", action="store_true", help="time JAX alone")
-    flag("--profile", metavar="FOLDER", help="write a JAX profile of each case there")
-    flag("--json", **as_json)
-    return parser
-
-
-def split_overrides(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """Takes `--config.FIELD=VALUE` and `--config.FIELD VALUE` out of the arguments."""
-    rest, overrides, queue = [], {}, list(arguments)
-    while queue:
-        argument = queue.pop(0)
-        if not argument.startswith("--config."):
-            rest.append(argument)
-            continue
-        name, equals, text = argument.removeprefix("--config.").partition("=")
-        if not equals:
-            text = queue.pop(0) if queue and not queue[0].startswith("--") else "true"
-        overrides[name] = fields.parse(name, text)
-    return rest, overrides
+Overrides = dict[str, Any]
+BUDGET = ("segments", "attempts", "noise", "variants")
 
 
 def summary(results: dict[str, Any]) -> str:
@@ -108,82 +27,168 @@ def summary(results: dict[str, Any]) -> str:
         budget = f"{results['attempts']} attempts of {budget}"
     if results["early_exit"] or results["attempts"] > 1:
         budget = f"at most {budget} ({results['mean_segments']:.2f} segments on average)"
-    scores = [
-        f"  {name.replace('_', ' '):24}{value:.2%}"
-        for name, value in results.items()
-        if name.endswith("_accuracy")
-    ]
+    budget += ", picked by the puzzle's rules" * results["checked"]
+    unit = "tasks" if "pass@2" in results else "puzzles"
+    if unit == "tasks":
+        budget += f", {results['variants'] or 'all'} variants voting"
     heading = (
         f"{results['task']} · {results['method']} · {results['recipe']} · seed {results['seed']} · "
         f"{results['updates']:,} updates{' · told the geometry' * results['geometry']}\n"
-        f"{results['n']:,} of {data['test']['size']:,} test puzzles from {data['name']}, {budget}"
+        f"{results['n']:,} of {data['test']['size']:,} test {unit} from {data['name']}, {budget}"
     )
+    if not results["n"]:
+        return f"{heading}\n  They come without solutions, so there is no score."
+    scores = [
+        f"  {name.replace('_', ' '):24}{value:.2%}"
+        for name, value in results.items()
+        if name.endswith("_accuracy") or name.startswith("pass@")
+    ]
     return "\n".join([heading, *scores, f"  {'loss':24}{results['loss']:.4f}"])
 
 
-def run(arguments: list[str]) -> None:
-    rest, overrides = split_overrides(arguments)
-    flags = make_parser().parse_args(rest)
-    if overrides and flags.command in ("evaluate", "report"):
-        raise UserError(f"{flags.command} takes no --config.FIELD flags; see its --help.")
+def _show(results: dict[str, Any], as_json: bool) -> None:
+    from sr2_jax.mechanisms import hosts
 
-    if flags.command == "train":
-        settings = to_settings(load_config(flags.config), overrides)
-        from sr2_jax.runs.train import train
+    if hosts.is_leader():
+        print(json.dumps(results) if as_json else summary(results))
 
-        results = train(settings, flags.workdir)
-        print(json.dumps(results) if flags.json else summary(results))
-    elif flags.command == "evaluate":
-        config = load_config(flags.config) if flags.config else None
-        from sr2_jax.runs.evaluate import evaluate
 
-        results = evaluate(
-            flags.workdir,
-            flags.data,
-            flags.segments,
-            flags.limit,
-            flags.early_exit,
-            flags.attempts,
-            flags.noise,
-            config,
-        )
-        print(json.dumps(results) if flags.json else summary(results))
-    elif flags.command == "sweep":
-        sweep = load_sweep(flags.sweep, flags.seeds, flags.data, overrides)
-        workdir = local_path(flags.workdir or f"runs/{sweep.name}")
-        if flags.list:
-            print(list_cells(sweep, workdir))
-        elif flags.cell is not None:
-            run_cell(sweep, flags.cell, workdir)
-        else:
-            run_all(sweep, workdir, arguments)
-    elif flags.command == "report":
-        from sr2_jax.experiments.report import report
+def _chosen(flags: Namespace, *names: str) -> dict[str, Any]:
+    config = load_config(flags.config) if flags.config else None
+    return {name: getattr(flags, name) for name in names} | {"config": config}
 
-        print(report(flags.workdir))
+
+def _train(flags: Namespace, overrides: Overrides) -> None:
+    settings = to_settings(load_config(flags.config), overrides)
+    from sr2_jax.runs.train import train
+
+    _show(train(settings, flags.workdir), flags.json)
+
+
+def _evaluate(flags: Namespace) -> None:
+    chosen = _chosen(flags, *BUDGET, "data", "limit", "early_exit", "checked", "predictions")
+    from sr2_jax.runs.evaluate import evaluate
+
+    _show(evaluate(flags.workdir, **chosen), flags.json)
+
+
+def _solve(flags: Namespace) -> int:
+    picture = picture_path(flags.picture) if flags.picture else None
+    sources, chosen = [Source(argument) for argument in flags.puzzles], _chosen(flags, *BUDGET)
+    if any(source.is_typed for source in sources):
+        print("Type or paste a puzzle and then an empty line. Ctrl-D ends.", file=sys.stderr)
+    from sr2_jax.runs.solving import solve
+
+    return solve(sources, flags.workdir, as_json=flags.json, picture=picture, **chosen)
+
+
+def _export(flags: Namespace) -> None:
+    chosen = _chosen(flags, "workdir", "to")
+    from sr2_jax.runs.saved import export
+
+    print(f"Written to {export(**chosen)}")
+
+
+def _import_torch(flags: Namespace) -> None:
+    from sr2_jax.runs.importing import import_torch
+
+    print(f"Written to {import_torch(flags.checkpoint, flags.workdir, flags.data)}")
+
+
+def _sweep(flags: Namespace, overrides: Overrides) -> None:
+    ways = [way for way in ("cell", "parallel", "slurm", "tpu") if getattr(flags, way) is not None]
+    if len(ways) > 1 or (flags.dry_run and ways == ["cell"]):
+        raise UserError(f"--{ways[0]} does not go with --{(*ways, 'dry-run')[1]}.")
+    sweep = load_sweep(flags.sweep, flags.seeds, flags.data, overrides)
+    workdir = any_path(flags.workdir or f"runs/{sweep.name}")
+    again = ["sweep", f"--sweep={flags.sweep}", f"--workdir={workdir}"]
+    again += [f"--config.{name}={value}" for name, value in overrides.items()]
+    again += [f"--data={data}" for data in flags.data]
+    again += ["--seeds", *map(str, flags.seeds)] if flags.seeds else []
+    if flags.list:
+        print(sweep_runner.list_cells(sweep, workdir))
+    elif flags.cell is not None:
+        sweep_runner.run_cell(sweep, flags.cell, workdir)
+    elif flags.slurm is not None:
+        clusters.submit_to_slurm(sweep, workdir, again, flags.slurm, flags.dry_run, run)
+    elif flags.tpu is not None:
+        clusters.run_on_pod(workdir, again, flags.tpu, flags.dry_run)
     else:
-        from sr2_jax.experiments import benchmark
+        workers = 1 if flags.parallel is None else flags.parallel
+        sweep_runner.run_all(sweep, workdir, again, workers, flags.dry_run)
 
-        rows = benchmark.run(
-            flags.cases, flags.dtype, overrides, not flags.no_baseline, flags.profile
-        )
-        print(json.dumps(rows) if flags.json else benchmark.table(rows))
+
+def _report(flags: Namespace) -> None:
+    from sr2_jax.experiments.report import report
+
+    print(report(flags.workdir))
+
+
+def _benchmark(flags: Namespace, overrides: Overrides) -> None:
+    from sr2_jax.experiments import benchmark
+
+    rows = benchmark.run(flags.cases, flags.dtype, overrides, not flags.no_baseline, flags.profile)
+    print(json.dumps(rows) if flags.json else benchmark.table(rows))
+
+
+def _name_hosts(flags: Namespace) -> None:
+    """Through the environment, which a sweep's cells inherit and Python programs can set too."""
+    address, count, index = (getattr(flags, n, None) for n in ("coordinator", "hosts", "host"))
+    if (count, index) == (None, None) and address in (None, "auto"):
+        os.environ.update({"SR2_COORDINATOR": address} if address else {})
+    elif re.fullmatch(r".+:\d+", address or "") and index is not None and 0 <= index < (count or 0):
+        os.environ.update(SR2_COORDINATOR=str(address), SR2_HOSTS=str(count), SR2_HOST=str(index))
+    else:
+        raise UserError("Give --coordinator=HOST:PORT, --hosts=N, and --host from 0 to N - 1.")
+
+
+def run(arguments: list[str]) -> int | None:
+    """Returns the exit status."""
+    rest, overrides = split_overrides(arguments or ["--help"])
+    flags = make_parser().parse_args(rest)
+    _name_hosts(flags)
+    configurable = {"train": _train, "sweep": _sweep, "benchmark": _benchmark}
+    if flags.command in configurable:
+        return configurable[flags.command](flags, overrides)
+    if overrides:
+        raise UserError(f"{flags.command} takes no --config.FIELD flags; see its --help.")
+    plain = _solve, _evaluate, _export, _import_torch, _report
+    return {command.__name__[1:]: command for command in plain}[flags.command](flags)
+
+
+def _among_hosts() -> bool:
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
+def _stop(message: object, status: int, at_once: bool = False) -> NoReturn:
+    """A normal exit waits for the update that is running, and for every other host."""
+    print(message, file=sys.stderr, flush=True)
+    if at_once:
+        os._exit(status)
+    sys.exit(status)
 
 
 def main(command: str | None = None) -> None:
+    arguments = [command, *sys.argv[1:]] if command else sys.argv[1:]
+    bad_input = 2 if arguments[:1] == ["solve"] else 1
+    if "--json" in arguments:  # Native libraries print to standard output too.
+        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1)
+        os.dup2(2, 1)
     try:
-        run([command, *sys.argv[1:]] if command else sys.argv[1:])
+        sys.exit(run(arguments))
+    except BrokenPipeError:  # As in `sr2 solve puzzles.txt | head`.
+        os._exit(128 + signal.SIGPIPE)
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        _stop(f"error: {error}", bad_input, _among_hosts())
     except Interrupted as stop:
-        print(stop, file=sys.stderr)
-        sys.exit(128 + stop.signal_number)
+        _stop(stop, 128 + stop.signal_number)
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr, flush=True)
-        os._exit(128 + signal.SIGINT)  # A normal exit would wait for the update that is running.
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+        _stop("Interrupted.", 128 + signal.SIGINT, at_once=True)
+    except Exception as error:
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            way_out = "Lower compute.micro_batch, train.batch_size or model.width."
+            _stop(f"error: out of memory. {way_out}", 1, _among_hosts())
+        if not _among_hosts():
             raise
-        sys.exit(
-            "error: out of memory. Lower compute.micro_batch, train.batch_size or model.width."
-        )
+        hint = "If another host has stopped, the same command on all of them resumes the run."
+        _stop(f"{traceback.format_exc(-2)}{hint}", 1, at_once=True)

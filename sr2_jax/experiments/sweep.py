@@ -12,22 +12,26 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sr2_jax.errors import UserError
+from sr2_jax.paths import shipped
 from sr2_jax.runs import fields
 from sr2_jax.runs.config import call_file, load_config, method_name, to_settings
-from sr2_jax.runs.paths import shipped
 from sr2_jax.runs.recipes import RECIPES
 from sr2_jax.settings import Settings
 from sr2_jax.tasks import TASKS
 
 MAX_CELLS = 10_000
-LAYOUTS = ("grid", "table1", "table3", "figure4", "figure5", "figure6")
+LAYOUTS = ("grid", "table1", "table3", "figure4", "figure5", "figure6", "figure7", "race")
 
 
 def cell(
-    config: str, overrides: Mapping[str, Any] | None = None, segments: Sequence[int] = ()
+    config: str,
+    overrides: Mapping[str, Any] | None = None,
+    segments: Sequence[int] = (),
+    label: str = "",
 ) -> dict[str, Any]:
     """One run. `config` is as for --config; `segments` are further budgets to score at."""
-    return {"config": config, "overrides": dict(overrides or {}), "segments": list(segments)}
+    overrides = dict(overrides or {})
+    return {"config": config, "overrides": overrides, "segments": list(segments), "label": label}
 
 
 def grid(config: str, axes: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
@@ -42,6 +46,7 @@ class Cell:
     settings: Settings
     varied: dict[str, Any]
     segments: list[int]
+    label: str  # In the report, if not the folder's name.
 
     def describe(self) -> dict[str, Any]:
         """What the report needs, even of a cell that has not run."""
@@ -55,6 +60,7 @@ class Cell:
             "n": settings.model.n,
             "varied": self.varied,
             "segments": self.segments,
+            "label": self.label,
         }
 
 
@@ -134,4 +140,4 @@ def _make_cell(entry: dict[str, Any], config: ConfigDict, common: dict[str, Any]
     safe = re.sub(r"[^\w.=+-]+", "_", name)[:150]
     if safe != name:
         safe += "-" + hashlib.sha256(json.dumps(name).encode()).hexdigest()[:8]
-    return Cell(f"{safe}-seed{settings.seed}", settings, varied, entry["segments"])
+    return Cell(f"{safe}-seed{settings.seed}", settings, varied, entry["segments"], entry["label"])

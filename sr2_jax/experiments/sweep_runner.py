@@ -1,33 +1,46 @@
 """Lists and runs a sweep's cells."""
 
+import contextlib
 import functools
+import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import filelock
 
 from sr2_jax.errors import Interrupted, UserError
 from sr2_jax.experiments.sweep import Cell, Sweep
-from sr2_jax.runs.data import load_split
+from sr2_jax.experiments.workers import Worker, local_workers
+from sr2_jax.paths import is_remote, read_json, write_json
 from sr2_jax.runs.folder import FORMAT_VERSION, RunFolder
-from sr2_jax.runs.paths import read_json, write_json
 from sr2_jax.runs.signals import caught_signals
-from sr2_jax.settings import Data
-from sr2_jax.tasks import TASKS
+from sr2_jax.settings import Data, Settings
+from sr2_jax.tasks import Task, task_of
 
 
 def is_finished(cell: Cell, workdir: Path) -> bool:
     folder = RunFolder(workdir / cell.name)
-    scored = all(folder.evaluation(segments).exists() for segments in cell.segments)
-    return scored and folder.is_finished(cell.settings)
+    try:
+        scored = all(folder.evaluation(segments).exists() for segments in cell.segments)
+        return scored and folder.is_finished(cell.settings)
+    except UserError:
+        return False  # A damaged folder: its own process says how.
+
+
+def unfinished(sweep: Sweep, workdir: Path) -> list[int]:
+    return [index for index, cell in enumerate(sweep.cells) if not is_finished(cell, workdir)]
 
 
 @functools.cache
-def _cells_per_puzzle(task: str, data: Data) -> int:
-    if not data.path:
-        return TASKS[task].benchmark_cells
-    return load_split(TASKS[task], data, "train").examples.inputs.shape[1]
+def _task_and_cells(name: str, data: Data) -> tuple[Task, int]:
+    """A benchmark is not downloaded just for its size."""
+    task = task_of(Settings(task=name, data=data))
+    if not data.path and task.benchmark_cells:
+        return task, task.benchmark_cells
+    task = task.fitted(data)
+    return task, task.split(data, "train").examples.inputs.shape[1]
 
 
 def list_cells(sweep: Sweep, workdir: Path) -> str:
@@ -37,7 +50,8 @@ def list_cells(sweep: Sweep, workdir: Path) -> str:
     lines, total = [f"{'cell':>4}  {'training FLOP':>13}  {'state':8}  folder"], 0.0
     for index, cell in enumerate(sweep.cells):
         settings, train = cell.settings, cell.settings.train
-        network = build_network(settings, _cells_per_puzzle(settings.task, settings.data))
+        task, cells = _task_and_cells(settings.task, settings.data)
+        network = build_network(settings, cells, task=task)
         flops = train.updates * update_flops(network, settings.halting, train.batch_size)
         total += 0 if train.minutes else flops
         cost = f"{train.minutes:g} minutes" if train.minutes else f"{flops:.3g}"
@@ -54,17 +68,19 @@ def write_manifest(sweep: Sweep, workdir: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     cells = [cell.describe() for cell in sweep.cells]
     seeds = {cell["seed"] for cell in cells}
-    with filelock.FileLock(path.parent / ".lock"):
+    with contextlib.nullcontext() if is_remote(path) else filelock.FileLock(path.parent / ".lock"):
         earlier = read_json(path)["cells"] if path.exists() else []
         cells += [cell for cell in earlier if cell["seed"] not in seeds]
         about = {"format_version": FORMAT_VERSION, "title": sweep.title, "layout": sweep.layout}
-        write_json(path, about | {"cells": cells})
+        if cells != earlier:  # A bucket takes only one write a second to a file.
+            write_json(path, about | {"cells": cells})
 
 
 def run_cell(sweep: Sweep, index: int, workdir: Path) -> None:
     if not 0 <= index < len(sweep.cells):
         raise UserError(f"--cell must be from 0 to {len(sweep.cells) - 1}, not {index}.")
     write_manifest(sweep, workdir)
+    from sr2_jax.mechanisms import hosts
     from sr2_jax.runs.evaluate import evaluate
     from sr2_jax.runs.train import train
 
@@ -73,37 +89,57 @@ def run_cell(sweep: Sweep, index: int, workdir: Path) -> None:
     results = train(cell.settings, folder.path)
     for segments in cell.segments:
         if not (path := folder.evaluation(segments)).exists():
+            scored = evaluate(folder.path, segments=segments, attempts=1, config=cell.settings)
             path.parent.mkdir(exist_ok=True)
-            write_json(
-                path, evaluate(folder.path, segments=segments, attempts=1, config=cell.settings)
-            )
-    print(f"{cell.name}: solves {results['exact_accuracy']:.2%} of {results['n']:,}")
+            hosts.on_leader(functools.partial(write_json, path, scored))
+    if hosts.is_leader():
+        print(f"{cell.name}: solves {results['exact_accuracy'] or 0:.2%} of {results['n']:,}")
 
 
-def run_all(sweep: Sweep, workdir: Path, arguments: list[str]) -> None:
+def run_all(
+    sweep: Sweep, workdir: Path, arguments: list[str], at_a_time: int, dry_run: bool
+) -> None:
     """Runs `sr2 ARGUMENTS --cell=I` for each cell: in its own process, not even a crash spreads."""
+    waiting, idle = unfinished(sweep, workdir), local_workers(at_a_time)
+    if dry_run:
+        print(*(shlex.join(["sr2", *arguments, f"--cell={index}"]) for index in waiting), sep="\n")
+        return
     write_manifest(sweep, workdir)
+    print(
+        f"{len(sweep.cells) - len(waiting)} of {len(sweep.cells)} cells are finished.",
+        file=sys.stderr,
+    )
+    running: dict[int, tuple[Worker, subprocess.Popen]] = {}
     failed = []
-    for index, cell in enumerate(sweep.cells):
-        try:
-            finished = is_finished(cell, workdir)
-        except UserError:
-            finished = False  # A damaged folder: its own process says how.
-        print(
-            f"\nCell {index} of 0–{len(sweep.cells) - 1}: {cell.name}{', finished' * finished}",
-            file=sys.stderr,
+
+    def start(index: int, worker: Worker) -> subprocess.Popen:
+        """Side by side, cells log to files, or their progress bars would run together."""
+        name = sweep.cells[index].name
+        log = (
+            workdir / "sweeps" / f"{name}.log" if at_a_time > 1 and not is_remote(workdir) else None
         )
-        if not finished and _run_to_end([*arguments, f"--cell={index}"]):
-            failed.append(f"{index} ({cell.name})")
-    if failed:
-        raise UserError(f"{len(failed)} of {len(sweep.cells)} cells failed: {', '.join(failed)}")
+        print(f"\nCell {index}: {name}{f', logged in {log}' * bool(log)}", file=sys.stderr)
+        with log.open("a") if log else contextlib.nullcontext() as file:
+            return worker.start(
+                [sys.executable, "-m", "sr2_jax", *arguments, f"--cell={index}"], file
+            )
 
+    def pass_on(number: int) -> None:
+        for _, process in running.values():
+            process.send_signal(number)
 
-def _run_to_end(arguments: list[str]) -> int:
-    """A signal to the sweep is passed on to the cell, and the sweep waits while it saves."""
-    command = [sys.executable, "-m", "sr2_jax", *arguments]
-    with subprocess.Popen(command) as process, caught_signals(process.send_signal) as stop:
-        status = process.wait()
+    with caught_signals(pass_on) as stop:  # The sweep then waits while its cells save.
+        while running or (waiting and not stop):
+            if waiting and idle and not stop:
+                index, worker = waiting.pop(0), idle.pop(0)
+                running[index] = worker, start(index, worker)
+            time.sleep(0.05)
+            for index, (worker, process) in list(running.items()):
+                if process.poll() is not None:
+                    del running[index]
+                    idle.append(worker)
+                    failed += [f"{index} ({sweep.cells[index].name})"] * bool(process.returncode)
     if stop:
         raise Interrupted(stop[0], "The same command resumes the sweep.")
-    return status
+    if failed:
+        raise UserError(f"{len(failed)} of {len(sweep.cells)} cells failed: {', '.join(failed)}")

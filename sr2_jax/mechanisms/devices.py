@@ -1,9 +1,9 @@
 """The devices: starting JAX, the mesh over them, and their memory."""
 
 import contextlib
+import importlib.util
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,7 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sr2_jax.errors import UserError
 from sr2_jax.mechanisms.kernels import cpu_has_bfloat16
-from sr2_jax.mechanisms.memory import peak_resident_bytes
+from sr2_jax.mechanisms.memory import keep_freed_memory, peak_resident_bytes
+from sr2_jax.paths import cache_folder
 
 AXIS = "batch"
 SHARDED, REPLICATED = PartitionSpec(AXIS), PartitionSpec()
@@ -30,15 +31,13 @@ PEAK_TFLOPS = {
 }  # fmt: skip
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sr2-jax"
-
-
 def start_jax() -> None:
     """Turns on the compile cache and makes each CPU core a device, unless the user has chosen."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if not any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
+        keep_freed_memory()
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_cpu_collective" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {PATIENT_COLLECTIVES}".strip()
@@ -63,7 +62,11 @@ def platform() -> tuple[str, bool]:
 
 def make_mesh(limit: int = 0, batch_size: int | None = None) -> Mesh:
     """A mesh over `limit` devices, or all. CPU cores that do not divide the batch are left out."""
-    devices = jax.devices()
+    devices = sorted(jax.devices(), key=lambda device: device.process_index)
+    if jax.process_count() > 1:
+        if limit not in (0, len(devices)):
+            raise UserError("Several hosts use all their devices. Leave compute.devices at 0.")
+        limit = len(devices)
     if limit > len(devices):
         raise UserError(f"compute.devices={limit}, but JAX sees {len(devices)}.")
     count = limit or len(devices)
@@ -91,8 +94,8 @@ def compiler_options(platform: str) -> dict[str, Any]:
 
 def activation_budget(mesh: Mesh) -> int:
     """Bytes that one device may spend on what the backward pass needs."""
-    stats = mesh.devices.flat[0].memory_stats()
-    return stats["bytes_limit"] // 2 if stats else CPU_ACTIVATION_BYTES // mesh.size
+    stats = mesh.local_devices[0].memory_stats()
+    return stats["bytes_limit"] // 2 if stats else CPU_ACTIVATION_BYTES // len(mesh.local_devices)
 
 
 def peak_memory_bytes() -> int:

@@ -21,7 +21,7 @@ def draw_guess(logits: Array, done: Array, chance: Array) -> Array:
     undecided = (top < UNDECIDED) & (done >= SEGMENTS_BEFORE_GUESSING)[:, None]
     chosen = undecided & jax.nn.one_hot((top * undecided).argmax(-1), top.shape[1], dtype=bool)
     below = (probabilities * chosen[..., None]).sum(1).cumsum(-1)[:, :-1]
-    return (chosen * (below < chance[:, None]).sum(-1, keepdims=True)).astype(jnp.uint8)
+    return (chosen * (below < chance[:, None]).sum(-1, keepdims=True)).astype(jnp.uint16)
 
 
 def corrected(guess: Array, labels: Array, hinted: Array) -> Array:

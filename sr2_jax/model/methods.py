@@ -101,9 +101,9 @@ def _cycle(low_steps: int, low_stack: str, high_stack: str, gradient: bool) -> t
     )
 
 
-def hrm(m: int) -> Method:
-    """Two cycles of M low steps and a high step. Only the last low and high step carry gradient."""
-    early = _cycle(m, "low", "high", gradient=False)
+def hrm(m: int, cycles: int = 2) -> Method:
+    """Cycles of M low steps and a high step. Only the last low and high step carry gradient."""
+    early = _cycle(m, "low", "high", gradient=False) * (cycles - 1)
     early_low, _ = _cycle(m - 1, "low", "high", gradient=False)
     return Method((*early, early_low, *_cycle(1, "low", "high", gradient=True)), "every")
 
@@ -115,7 +115,7 @@ def trm(m: int, cycles: int = 3) -> Method:
 
 
 # recipes.py gives each its number of blocks, and M and N where the method fixes them.
-METHODS: dict[str, Callable[[int], Method]] = {
+METHODS: dict[str, Callable[..., Method]] = {
     "sr2": sr2,
     "transformer": feedforward,
     "block_universal": feedforward,

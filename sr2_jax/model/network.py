@@ -40,10 +40,17 @@ class Network(nn.Module):
     kernels: Kernels = Kernels()
     geometry: Geometry | None = None
     symbols: range = range(0)  # The tokens that share their weights, with `model.symbols`.
+    pixels: bool = False  # Whether the `cells` are a square RGB picture, with one label.
 
     @property
     def positions(self) -> int:
+        if self.pixels:
+            return self.model.prefix + self.cells // (3 * self.model.patch**2)
         return self.model.prefix + self.cells * max(1, len(self.symbols))
+
+    @property
+    def answer_cells(self) -> int:
+        return 1 if self.pixels else self.cells
 
     @nn.compact
     def __call__(
@@ -72,10 +79,25 @@ class Network(nn.Module):
     @nn.nowrap
     def _input(self, tokens: Array, identifiers: Array) -> Array:
         """x = √d · [the puzzle's row of the table; zeros for the rest of the prefix; tokens]."""
-        x, width = self._embed("embedding", tokens), self.model.width
+        width = self.model.width
+        x = self._patches(tokens) if self.pixels else self._embed("embedding", tokens)
         table = self.variable("table", "rows", jnp.zeros, (self.table_rows, width)).value
         row = width**0.5 * table[identifiers, None].astype(x.dtype)
-        return jnp.concatenate([row, x[:, 1:]], axis=1) if self.model.prefix else x + row
+        x = jnp.concatenate([row, x[:, 1:]], axis=1) if self.model.prefix else x + row
+        if self.model.learned_positions:
+            places = self.param("positions", lambda key: fan_in_normal(key, x.shape[:0:-1]).T)
+            x = 0.5**0.5 * (x + width**0.5 * places.astype(x.dtype))
+        return x
+
+    @nn.nowrap
+    def _patches(self, pixels: Array) -> Array:
+        patch = self.model.patch
+        across = math.isqrt(self.cells // 3) // patch
+        patches = pixels.reshape(-1, across, patch, across, 3 * patch).swapaxes(2, 3)
+        values = patches.reshape(len(pixels), across**2, -1).astype(self.kernels.activations)
+        weight = self.param("embedding", fan_in_normal, (values.shape[-1], self.model.width))
+        embedded = linear(values / 64 - 2, weight, self.kernels)  # About deviation 1.
+        return jnp.pad(embedded, ((0, 0), (self.model.prefix, 0), (0, 0)))
 
     @nn.nowrap
     def _embed(self, name: str, tokens: Array, without_padding: bool = False) -> Array:
@@ -95,6 +117,8 @@ class Network(nn.Module):
         outputs = 1 if self.symbols else self.vocabulary
         head = self.param("head", fan_in_normal, (self.model.width, outputs))
         scores = linear(z, head, self.kernels)[:, self.model.prefix :].astype(jnp.float32)
+        if self.pixels:
+            return scores.mean(1, keepdims=True)
         return cell_logits(scores, self.symbols) if self.symbols else scores
 
     @nn.nowrap
@@ -108,7 +132,7 @@ class Network(nn.Module):
     def _halt(self, z: Array) -> Array:
         zeros, low = nn.initializers.zeros, nn.initializers.constant(INITIAL_HALT_LOGIT)
         head = nn.Dense(2, kernel_init=zeros, bias_init=low, name="halt")
-        if self.model.prefix:
+        if self.model.mixer != "geometry":
             return head(z[:, 0].astype(jnp.float32))
         # With no position that sees the whole puzzle, a soft minimum: one objection is enough.
         # It starts at even odds.
@@ -122,7 +146,7 @@ class Network(nn.Module):
 
     @nn.nowrap
     def no_guess(self, batch_size: int) -> Array | None:
-        return jnp.zeros((batch_size, self.cells), jnp.uint8) if self.model.guesses else None
+        return jnp.zeros((batch_size, self.cells), jnp.uint16) if self.model.guesses else None
 
     @nn.nowrap
     def initial_variables(self, seed: Array | int) -> Variables:

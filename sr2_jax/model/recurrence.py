@@ -18,6 +18,7 @@ from sr2_jax.mechanisms.layers import Block
 from sr2_jax.model.methods import Method, Phase
 
 State = dict[str, Array]  # Each (B, L, d).
+Iterated = tuple[Array, Array, Array | None]  # The state, the iterations run, and each one's state.
 
 
 def where_slots(chosen: Array, new: Array, old: Array) -> Array:
@@ -35,7 +36,8 @@ class Stack(nn.Module):
     @nn.compact
     def __call__(self, h: Array) -> Array:
         block = self.model.block or Block
-        for index in range(self.model.blocks):
+        own_count = self.model.high_blocks if self.name == "high" else 0
+        for index in range(own_count or self.model.blocks):
             h = block(self.model, self.kernels, self.geometry, name=f"block{index}")(h)
         return h
 
@@ -50,7 +52,10 @@ class Recurrence(nn.Module):
     def __call__(
         self, state: State, x: Array, segment: Array, guess: Array | None = None
     ) -> tuple[State, Array]:
-        """Runs each slot's `segment`, (B,). Returns the state, and the iterations each slot ran."""
+        """Runs each slot's `segment`, (B,). Returns the state, and the iterations each slot ran.
+
+        If "intermediates" is mutable, each phase sows its state after each iteration there.
+        """
         stacks = {
             name: Stack(self.model, self.kernels, self.geometry, name=name)
             for name in self.method.stacks
@@ -68,7 +73,8 @@ class Recurrence(nn.Module):
         x = where_slots(reflecting, x, jnp.zeros_like(x))  # (4) with x, (7) without.
         for phase in self.method.phases:
             if phase.times:
-                z, ran = self._run(phase, stacks[phase.stack], state | {"x": x}, reflecting)
+                z, ran, each = self._run(phase, stacks[phase.stack], state | {"x": x}, reflecting)
+                self.sow("intermediates", "states", each)
                 state = state | {phase.writes: z if phase.gradient else jax.lax.stop_gradient(z)}
                 iterations += ran
         return state, iterations
@@ -83,35 +89,40 @@ class Recurrence(nn.Module):
         ).any(1)
 
     @nn.nowrap
-    def _run(
-        self, phase: Phase, stack: Stack, inputs: State, reflecting: Array
-    ) -> tuple[Array, Array]:
+    def _run(self, phase: Phase, stack: Stack, inputs: State, reflecting: Array) -> Iterated:
         """The phase, in the slots that it applies to. With no such slot it costs nothing."""
         if phase.during == "always":
             return iterate(stack, phase, inputs)
         active = reflecting == (phase.during == "reflection")
-        skipped = inputs[phase.writes], jnp.zeros(len(active), jnp.int32)
-        z, ran = nn.cond(
+        old = inputs[phase.writes]
+        unchanged = jnp.stack([old] * phase.times) if _is_watched(stack) else None
+        skipped = old, jnp.zeros(len(active), jnp.int32), unchanged
+        z, ran, each = nn.cond(
             active.any(), lambda f: iterate(f, phase, inputs), lambda f: skipped, stack
         )
-        return where_slots(active, z, skipped[0]), active * ran
+        return where_slots(active, z, old), active * ran, each
 
 
-def iterate(stack: Stack, phase: Phase, inputs: State) -> tuple[Array, Array]:
+def _is_watched(stack: Stack) -> bool:
+    return stack.is_mutable_collection("intermediates")
+
+
+def iterate(stack: Stack, phase: Phase, inputs: State) -> Iterated:
     """Scans the phase. With a tolerance, a slot stands still once its state has converged."""
-    tolerance, kernels = stack.model.tolerance, stack.kernels
+    tolerance, kernels, watched = stack.model.tolerance, stack.kernels, _is_watched(stack)
     # All that the phase reads but does not write is the same in each iteration.
     fixed = [inputs[name] for name in phase.reads if name != phase.writes]
     drive = [sum(fixed[1:], fixed[0])] if fixed else []
 
-    def iteration(f: Stack, carry: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+    def iteration(f: Stack, carry: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
         z, moving = carry
         terms = [z, *drive] if phase.writes in phase.reads else drive
         new = f(sum(terms[1:], terms[0]))
-        if not tolerance:
-            return (new, moving), moving
-        change = jnp.sqrt(jnp.square((new - z).astype(jnp.float32)).mean((1, 2)))
-        return (where_slots(moving, new, z), moving & (change >= tolerance)), moving
+        still_moving = moving
+        if tolerance:
+            change = jnp.sqrt(jnp.square((new - z).astype(jnp.float32)).mean((1, 2)))
+            new, still_moving = where_slots(moving, new, z), moving & (change >= tolerance)
+        return (new, still_moving), (moving, new if watched else None)
 
     scan = nn.scan(
         nn.remat(iteration, prevent_cse=kernels.unroll > 1) if kernels.remat else iteration,
@@ -121,5 +132,5 @@ def iterate(stack: Stack, phase: Phase, inputs: State) -> tuple[Array, Array]:
         check_constancy_invariants=False,  # The check traces the body a second time.
     )
     start = inputs[phase.writes]
-    (z, _), moved = scan(stack, (start, jnp.ones(len(start), bool)))
-    return z, moved.sum(0, dtype=jnp.int32)
+    (z, _), (moved, each) = scan(stack, (start, jnp.ones(len(start), bool)))
+    return z, moved.sum(0, dtype=jnp.int32), each

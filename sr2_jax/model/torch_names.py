@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from sr2_jax.errors import UserError
+
 OUTSIDE_BLOCKS = {
     "params/embedding": "embed_tokens.embedding_weight",
+    "params/positions": "embed_pos.embedding_weight",
     "params/head": "lm_head.weight",
     "params/halt/kernel": "q_head.weight",
     "params/halt/bias": "q_head.bias",
     "table/rows": "puzzle_emb.weights",
 }
-NOT_TRANSPOSED = ("embedding", "rows", "bias", "down")
+NOT_TRANSPOSED = ("embedding", "positions", "rows", "bias", "down")
 LAYERS = {"attention": "self_attn", "mlp": "mlp", "across": "mlp_t"}
 # Their name for each of our matrices, and which of how many fused parts it is.
 MATRICES = {
@@ -63,10 +66,14 @@ def _turned(path: str, weight: np.ndarray) -> np.ndarray:
 
 def from_torch(weights: Mapping[str, np.ndarray], like: dict, program: dict[str, str]) -> dict:
     """Their weights as variables of the structure of `like`."""
-    ours = {
-        path: _turned(path, np.split(weights[name], parts)[part])
-        for path, name, part, parts in _locate(flatten_dict(like, sep="/"), program)
-    }
+    ours, shapes = {}, flatten_dict(like, sep="/")
+    for path, name, part, parts in _locate(shapes, program):
+        rows, *rest = _turned(path, np.broadcast_to(0, shapes[path].shape)).shape
+        if name not in weights:
+            raise UserError(f"the weight {name} is missing")
+        if weights[name].shape != (wanted := (parts * rows, *rest)):
+            raise UserError(f"{name} is {weights[name].shape}, but its settings make it {wanted}")
+        ours[path] = _turned(path, np.split(weights[name], parts)[part])
     return unflatten_dict(ours, sep="/")
 
 
@@ -76,3 +83,7 @@ def to_torch(variables: dict, program: dict[str, str]) -> dict[str, np.ndarray]:
     for path, name, _, _ in sorted(_locate(ours, program), key=lambda found: found[2]):
         fused.setdefault(name, []).append(_turned(path, np.asarray(ours[path])))
     return {name: np.concatenate(parts) for name, parts in fused.items()}
+
+
+def names(variables: dict, program: dict[str, str]) -> set[str]:
+    return {name for _, name, _, _ in _locate(flatten_dict(variables, sep="/"), program)}

@@ -2,72 +2,92 @@
 
 import functools
 
+import jax
 import numpy as np
 
 from sr2_jax.errors import UserError
 from sr2_jax.model.halting import draw_maximum_segments, draw_minimum_segments
 from sr2_jax.settings import Settings
 from sr2_jax.steps.slots import Batch, Puzzles
-from sr2_jax.tasks.base import Examples, Task
+from sr2_jax.tasks.base import Task
+from sr2_jax.tasks.examples import Examples
 
 EPOCH_STREAM, BATCH_STREAM = 0, 1
-
-
-@functools.lru_cache(maxsize=2)
-def _epoch_order(seed: int, epoch: int, groups: int) -> np.ndarray:
-    return np.random.default_rng([seed, EPOCH_STREAM, epoch]).permutation(groups)
-
-
-def _in_step(settings: Settings) -> bool:
-    """Whether all slots fall free together. If not, each update has a batch of its own."""
-    return settings.halting.rule == "off" and not settings.train.ramp and not settings.model.guesses
+# Each block of a batch has its own random stream. So a host makes only the blocks that its share
+# touches, and the batch is the same on any number of hosts.
+BLOCK = 96
 
 
 def batch_index(update: int, settings: Settings) -> int:
-    """The batch on offer at an update; both count from 0."""
-    return update // settings.model.n if _in_step(settings) else update
+    """The batch on offer at an update; both count from 0.
+
+    Where slots do not all fall free together, each update has a batch of its own.
+    """
+    apart = settings.halting.rule != "off" or settings.train.ramp or settings.model.guesses
+    return update if apart else update // settings.model.n
 
 
-def make_batch(task: Task, examples: Examples, settings: Settings, index: int) -> Batch:
-    size, groups = settings.train.batch_size, examples.groups
-    epochs, places = np.divmod(index * size + np.arange(size), groups)
-    group = np.concatenate(
-        [
-            _epoch_order(settings.seed, epoch, groups)[places[epochs == epoch]]
+class Batches:
+    def __init__(self, task: Task, examples: Examples, settings: Settings) -> None:
+        self.task, self.examples, self.settings = task, examples, settings
+        self._epoch = functools.lru_cache(maxsize=2)(self._draw_epoch)
+        self._epoch_length = len(self._epoch(0)[0])
+
+    def __call__(self, index: int, share: range | None = None) -> Batch:
+        share = share or range(self.settings.train.batch_size)
+        first, skipped = divmod(share.start, BLOCK)
+        blocks = [self._block(index, block) for block in range(first, -(-share.stop // BLOCK))]
+        return jax.tree.map(lambda *rows: np.concatenate(rows)[skipped:][: len(share)], *blocks)
+
+    def _draw_epoch(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([self.settings.seed, EPOCH_STREAM, epoch])
+        return self.task.epoch(rng, self.examples)
+
+    def _block(self, index: int, block: int) -> Batch:
+        settings, examples, train = self.settings, self.examples, self.settings.train
+        size, n = min(BLOCK, train.batch_size - block * BLOCK), settings.model.n
+        first = index * train.batch_size + block * BLOCK
+        epochs, places = np.divmod(first + np.arange(size), self._epoch_length)
+        parts = [
+            [column[places[epochs == epoch]] for column in self._epoch(epoch)]
             for epoch in range(epochs[0], epochs[-1] + 1)
         ]
-    )
-    rng = np.random.default_rng([settings.seed, BATCH_STREAM, index])
-    rows = rng.integers(examples.group_starts[group], examples.group_starts[group + 1])
-    inputs, labels = examples.inputs[rows], examples.labels[rows]
-    if settings.data.augment:
-        view = task.symmetries(rng, size, inputs.shape[1])
-        inputs, labels = view.apply(inputs), view.apply(labels)
-    puzzles = Puzzles(inputs, _targets(task, settings, inputs, labels), examples.identifiers[rows])
-    train, n = settings.train, settings.model.n
-    return Batch(
-        puzzles,
-        minimum_segments=draw_minimum_segments(rng, size, n, settings.halting),
-        maximum_segments=draw_maximum_segments(
-            rng, size, n, index / train.ramp if train.ramp else 1
-        ),
-        chance=rng.random(size, np.float32),
-        hinted=rng.random(size) < train.hints,
-    )
+        rows, identifiers = map(np.concatenate, zip(*parts, strict=True))
 
-
-def _targets(task: Task, settings: Settings, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(B, 1, cells) for the paper's one target, or (B, N, cells). Label 0 is not yet due."""
-    kind, n = settings.train.targets, settings.model.n
-    if kind == "answer":
-        return labels[:, None]
-    if kind == "progressive":
-        due = task.reveal_order(inputs, labels)[:, None] <= np.arange(1, n + 1)[:, None] / n
-        return labels[:, None] * due
-    targets, shape = np.asarray(kind(inputs, labels, n)), (len(labels), n, labels.shape[1])
-    if targets.shape != shape or not np.isin(targets, range(task.vocabulary)).all():
-        raise UserError(
-            f"train.targets must return tokens below {task.vocabulary} of shape {shape} "
-            f"(batch, N, cells); it returned shape {targets.shape}."
+        rng = np.random.default_rng([settings.seed, BATCH_STREAM, index, block])
+        inputs, labels = examples.inputs[rows], examples.labels[rows]
+        if settings.data.augment:
+            made = self.task.training_pairs(rng, examples, rows, identifiers)
+            pixels = self.task.pixels
+            inputs = made[0] if pixels else self._checked("augment", made[0], inputs.shape)
+            labels = self._checked("augment", made[1], labels.shape)
+        return Batch(
+            Puzzles(inputs, self._targets(inputs, labels), identifiers),
+            minimum_segments=draw_minimum_segments(rng, size, n, settings.halting),
+            maximum_segments=draw_maximum_segments(
+                rng, size, n, index / train.ramp if train.ramp else 1
+            ),
+            chance=rng.random(size, np.float32),
+            hinted=rng.random(size) < train.hints,
         )
-    return targets.astype(labels.dtype)
+
+    def _targets(self, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(B, 1, cells) for the paper's one target, or (B, N, cells). Label 0 is not yet due."""
+        kind, n = self.settings.train.targets, self.settings.model.n
+        if kind == "answer":
+            return labels[:, None]
+        if kind == "progressive":
+            order = self.task.reveal_order(inputs, labels)
+            return labels[:, None] * (order[:, None] <= np.arange(1, n + 1)[:, None] / n)
+        shape = len(labels), n, labels.shape[1]
+        return self._checked("train.targets", kind(inputs, labels, n), shape)
+
+    def _checked(self, source: str, tokens: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """What a user's own function made."""
+        tokens, vocabulary = np.asarray(tokens), self.task.vocabulary
+        if tokens.shape != shape or tokens.min() < 0 or tokens.max() >= vocabulary:
+            raise UserError(
+                f"{source} must return tokens below {vocabulary} of shape {shape}; it returned "
+                f"shape {tokens.shape}, up to {tokens.max(initial=0)}."
+            )
+        return tokens.astype(self.examples.labels.dtype, copy=False)

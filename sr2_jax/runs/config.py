@@ -11,15 +11,16 @@ from ml_collections import ConfigDict
 
 from sr2_jax.errors import UserError
 from sr2_jax.model.methods import METHODS, Method
+from sr2_jax.paths import any_path, is_remote, local_path, shipped
 from sr2_jax.runs import fields
-from sr2_jax.runs.data import GENERATED
-from sr2_jax.runs.paths import local_path, shipped
 from sr2_jax.runs.recipes import RECIPES
 from sr2_jax.settings import Data, Settings
-from sr2_jax.tasks import TASKS
+from sr2_jax.tasks import task_of
+from sr2_jax.tasks.examples import GENERATED
 
 # These leave the trained weights as they are.
 INCIDENTAL = ("eval.", "checkpoint.", "log.", "compute.", "data.path")
+BUNDLED = "bundled:"  # And a task's name: a model that ships with the package.
 
 
 def call_file(spec: str, function: str, folder: Path) -> ConfigDict:
@@ -73,23 +74,23 @@ def to_settings(
         fields.flatten(config) if isinstance(config, Settings) else fields.unnest(config.to_dict())
     )
     settings = fields.build(values | dict(overrides or {}))
-    if settings.task not in TASKS:
-        raise UserError(f"task must be one of {', '.join(TASKS)}, not {settings.task!r}.")
-    _check_against_task(settings)
-    resolve_method(settings)
-    return dataclasses.replace(settings, data=with_absolute_path(settings.data))
-
-
-def _check_against_task(settings: Settings) -> None:
-    task, model = TASKS[settings.task], settings.model
-    if model.symbols and not task.interchangeable:
-        raise UserError(f"model.symbols needs interchangeable symbols; {task.name} has none.")
-    sees_views = task.has_views and not (model.symbols and model.mixer == "geometry")
-    if settings.eval.attempts > 1 and not (sees_views or model.guesses or settings.eval.noise):
+    task_of(settings).check_settings(settings)
+    if settings.eval.attempts > 1 and not attempts_differ(settings):
         raise UserError(
-            "All attempts would be the same: this model makes no guesses, and no view of a "
-            f"{task.name} looks new to it. Make one attempt, or add noise (eval.noise, --noise)."
+            "All attempts would be the same: this model makes no guesses, and no view of a puzzle "
+            "looks new to it. Make one attempt, or add noise (eval.noise, --noise)."
         )
+    resolve_method(settings)
+    origin = settings.init_from
+    if origin and not is_remote(origin) and not origin.startswith(BUNDLED):
+        origin = str(any_path(origin))
+    return dataclasses.replace(settings, data=with_absolute_path(settings.data), init_from=origin)
+
+
+def attempts_differ(settings: Settings) -> bool:
+    model = settings.model
+    sees_views = task_of(settings).has_views and not (model.symbols and model.mixer == "geometry")
+    return bool(sees_views or model.guesses or settings.eval.noise)
 
 
 def with_absolute_path(data: Data) -> Data:
@@ -107,7 +108,10 @@ def resolve_method(settings: Settings) -> Method:
     describe = settings.method if callable(settings.method) else METHODS.get(settings.method)
     if describe is None:
         raise UserError(f"method must be a function or one of {', '.join(METHODS)}.")
-    method = describe(settings.model.m)
+    cycles = [settings.model.cycles] * (settings.model.cycles > 0)
+    if cycles and settings.method not in ("hrm", "trm"):
+        raise UserError("model.cycles is for the methods hrm and trm.")
+    method = describe(settings.model.m, *cycles)
     if not isinstance(method, Method):
         raise UserError(f"A method's function must return a Method, not {type(method).__name__}.")
     return method

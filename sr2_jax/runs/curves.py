@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sr2_jax.runs.metrics import Row
+from sr2_jax.paths import write_figure
+from sr2_jax.runs.progress import Row
 
 PANELS = {
     "loss": "Loss",
@@ -50,4 +51,4 @@ def draw_curves(rows: list[Row], title: str, path: Path) -> None:
         axes.set_xlabel("updates")
     ticks = np.unique(np.linspace(1, n, 8).round())
     figure.colorbar(shades, ax=panels, label="segment (training batches)", ticks=ticks, aspect=40)
-    figure.savefig(path, dpi=90)
+    write_figure(path, figure, dpi=90)

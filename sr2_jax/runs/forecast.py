@@ -1,15 +1,43 @@
-"""Says, before anything is compiled, when a run would take days on this machine."""
+"""Says, before anything is compiled, when a run would take days or cannot fit this machine."""
 
 import time
 
+import jax
 import jax.numpy as jnp
 
-from sr2_jax.model.cost import segment_flops, update_flops
+from sr2_jax.errors import UserError
+from sr2_jax.mechanisms.memory import physical_bytes
+from sr2_jax.model.cost import segment_flops, stored_bytes, update_flops
 from sr2_jax.settings import Settings
 from sr2_jax.steps.plan import Plan
 
 DAY = 86_400
 SLOWEST_MACHINE = 1e10  # FLOP/s. Work that even this does in a day needs no measuring.
+
+
+def check_memory(plan: Plan, batch_size: int) -> None:
+    """A lower bound. A CPU that runs out is killed by the system, with no word of why."""
+    network, local = plan.network, len(plan.mesh.local_devices)
+    shapes = jax.eval_shape(lambda: (network.initial_variables(0), network.blank_state(batch_size)))
+    params, table, state = (
+        sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+        for tree in (shapes[0]["params"], shapes[0]["table"], shapes[1])
+    )
+    table_share = 1 if plan.shardings["table"].is_fully_replicated else plan.mesh.size
+    needs = {
+        "model.width": 5 * params,  # With their gradients, two moments and average.
+        "data.variants": 2 * table / table_share,
+        "train.batch_size": state / plan.mesh.size,
+        "model.m or compute.micro_batch": plan.micro_batch
+        * stored_bytes(network)[network.kernels.remat],
+    }
+    stats = plan.mesh.local_devices[0].memory_stats()
+    room = stats["bytes_limit"] if stats else physical_bytes() / local
+    if sum(needs.values()) > room:
+        raise UserError(
+            f"This run needs at least {sum(needs.values()) / 1e9:,.1f} GB on each device, and one "
+            f"has {room / 1e9:,.1f}. Lower {max(needs, key=lambda name: needs[name])}."
+        )
 
 
 def product_speed(plan: Plan) -> float:

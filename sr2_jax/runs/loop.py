@@ -2,44 +2,61 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from sr2_jax.errors import Interrupted, UserError
-from sr2_jax.mechanisms import devices
+from sr2_jax.mechanisms import devices, hosts
+from sr2_jax.model.network import Variables
 from sr2_jax.runs.attempts import Budget
-from sr2_jax.runs.batches import batch_index, make_batch
+from sr2_jax.runs.batches import Batches, batch_index
 from sr2_jax.runs.checkpoints import Checkpoints
 from sr2_jax.runs.data import Dataset
 from sr2_jax.runs.metrics import MetricsLog
-from sr2_jax.runs.monitor import Monitor, NotFinite, Progress, share_done
+from sr2_jax.runs.monitor import Monitor, NotFinite
+from sr2_jax.runs.progress import Progress, share_done
 from sr2_jax.runs.scoring import score
 from sr2_jax.runs.signals import caught_signals
 from sr2_jax.steps.schedule import rates_at
-from sr2_jax.steps.slots import Batch
 from sr2_jax.steps.solver import Solver
 from sr2_jax.steps.update import Updater
-from sr2_jax.tasks import TASKS
+from sr2_jax.tasks import Task
 
 
 class Loop:
     def __init__(
-        self, updater: Updater, solver: Solver, data: Dataset, checkpoints: Checkpoints
+        self,
+        updater: Updater,
+        solver: Solver,
+        task: Task,
+        data: Dataset,
+        checkpoints: Checkpoints,
+        first_weights: Callable[[], Variables] | None,
     ) -> None:
         """Takes up the latest checkpoint, if there is one."""
         self.updater, self.solver, self.data, self.checkpoints = updater, solver, data, checkpoints
-        self.settings, self.task = updater.settings, TASKS[updater.settings.task]
-        self.batch = functools.lru_cache(maxsize=1)(self._batch)  # It may serve N updates.
+        self.settings, self.task, mesh = updater.settings, task, updater.plan.mesh
+        batches = Batches(task, data.train.examples, self.settings)
+        share = hosts.share(self.settings.train.batch_size, mesh)
+        # One may serve N updates.
+        self.batch = functools.lru_cache(1)(lambda i: hosts.assemble(batches(i, share), mesh))
 
         seed, like = np.int32(self.settings.seed), self.batch(0).puzzles
-        if checkpoints.latest_step() is None:
-            self.state, self.progress = updater.initial_state(seed, like), Progress()
-        else:
-            shapes = updater.initial_state.eval_shape(seed, like)
-            self.state, saved = checkpoints.restore_state(shapes)
+        self.progress = Progress()
+        if checkpoints.latest:
+            self.state, saved = checkpoints.restore_state(
+                updater.initial_state.eval_shape(seed, like)
+            )
             self.progress = Progress.from_json(saved)
+        elif first_weights:
+            start = jax.jit(updater.state_from, out_shardings=updater.shardings)
+            self.state = start(first_weights(), like)
+        else:
+            self.state = updater.initial_state(seed, like)
 
-    def run(self, log: MetricsLog, started: float) -> None:
+    def run(self, log: MetricsLog | None, started: float) -> None:
         """Trains to the end. `started` is when this attempt began, by `time.perf_counter`."""
         if share_done(self.settings.train, self.progress.updates, self.progress.seconds) == 1:
             return
@@ -48,7 +65,8 @@ class Loop:
             with monitor.bar, caught_signals() as signals:
                 self._train(monitor, signals)
         except NotFinite:
-            good = self.checkpoints.latest_step()
+            self.checkpoints.wait()
+            good = self.checkpoints.latest
             kept = f"The checkpoint of update {good} is intact." if good else "None was saved yet."
             raise UserError(
                 f"The loss, gradient or weights are not finite at update {self.progress.updates}. "
@@ -56,8 +74,10 @@ class Loop:
             ) from None
 
     def _train(self, monitor: Monitor, signals: list[int]) -> None:
-        settings, update, saved_at = self.settings, self.progress.updates, monitor.seconds()
-        done = share_done(settings.train, update, monitor.seconds())
+        settings, update = self.settings, self.progress.updates
+        agreed = hosts.Agreement(self.updater.plan.mesh)
+        saved_at, _ = agreed([monitor.seconds(), 0])
+        done = share_done(settings.train, update, saved_at)
         while True:
             batch = self.batch(batch_index(update, settings))
             update += 1
@@ -70,32 +90,39 @@ class Loop:
                 update % settings.eval.every == 0 or update == settings.model.n
             ):
                 self._validate(monitor)
-            done, stopping = share_done(settings.train, update, monitor.seconds()), bool(signals)
-            overdue = 0 < 60 * settings.checkpoint.minutes < monitor.seconds() - saved_at
-            if done == 1 or stopping or overdue or update % settings.checkpoint.every == 0:
+            seconds, signal = agreed([monitor.seconds(), signals[0] if signals else 0])
+            done = share_done(settings.train, update, seconds)
+            overdue = 0 < 60 * settings.checkpoint.minutes < seconds - saved_at
+            if done == 1 or signal or overdue or update % settings.checkpoint.every == 0:
                 self._save(monitor, last=done == 1)
-                saved_at = monitor.seconds()
-            if stopping:
-                raise Interrupted(signals[0], f"Saved at update {update}. Run again to resume.")
+                saved_at = seconds
+            if signal or done == 1:
+                self.checkpoints.wait()
+            if signal:
+                raise Interrupted(int(signal), f"Saved at update {update}. Run again to resume.")
             if done == 1:
                 return
 
-    def _batch(self, index: int) -> Batch:
-        return make_batch(self.task, self.data.train.examples, self.settings, index)
-
     def _validate(self, monitor: Monitor) -> None:
-        valid, n = self.data.valid, self.settings.model.n
-        with monitor.paused():
-            scored = score(self.solver, self.state.average, self.task, valid.examples, Budget(n))
-            monitor.write_validation(valid.name, scored.means())
+        valid, budget = self.data.valid, Budget(self.settings.model.n)
+        if len(valid.examples):
+            with monitor.paused():
+                average = self.updater.average(self.state)
+                scored = score(self.solver, average, self.task, valid.examples, budget)
+                monitor.write_validation(valid.name, scored.means())
 
     def _save(self, monitor: Monitor, last: bool) -> None:
         progress = self.progress
         with monitor.paused():
             if last:
                 monitor.write_window()
+            if monitor.log:
+                monitor.log.upload()
             progress.seconds = monitor.seconds()
             progress.peak_memory_bytes = max(
                 progress.peak_memory_bytes, devices.peak_memory_bytes()
             )
-            self.checkpoints.save_state(progress.updates, self.state, dataclasses.asdict(progress))
+            average = self.updater.average(self.state)
+            self.checkpoints.save(
+                progress.updates, self.state, average, dataclasses.asdict(progress)
+            )

@@ -1,64 +1,30 @@
-"""Sums each update's metrics into rows, and writes them as JSON lines and TensorBoard events."""
+"""Writes a run's rows of metrics, as JSON lines and as TensorBoard events."""
 
 import json
+import tempfile
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from sr2_jax.runs.paths import write_whole
-from sr2_jax.steps.gradients import SEGMENT_METRICS
-from sr2_jax.steps.update import Metrics
+from sr2_jax.paths import is_remote, read_rows, write_whole
+from sr2_jax.runs.progress import Row
 
-Row = dict[str, Any]
-
-
-@dataclass
-class Window:
-    """The updates since the last row. Plain lists, so that a checkpoint can hold it as JSON."""
-
-    by_segment: list = field(default_factory=list)
-    gradient_norms: list[float] = field(default_factory=list)
-    weight_norm: float = 0.0
-
-    def add(self, metrics: Metrics) -> None:
-        self.by_segment = (np.array(self.by_segment or 0.0) + metrics.by_segment).tolist()
-        self.gradient_norms.append(float(metrics.gradient_norm))
-        self.weight_norm = float(metrics.weight_norm)
-
-    def means(self) -> Row:
-        """A segment that no slot was in has None."""
-        slots, *columns = np.array(self.by_segment).T
-        row: Row = {}
-        for name, sums in zip(SEGMENT_METRICS, columns, strict=True):
-            row[name] = sums.sum() / slots.sum()
-            row[f"segment_{name}"] = [
-                s / n if n else None for s, n in zip(sums, slots, strict=True)
-            ]
-        return row | {
-            "gradient_norm": np.mean(self.gradient_norms),
-            "weight_norm": self.weight_norm,
-        }
-
-
-def read_rows(path: Path) -> list[Row]:
-    """Leaves out a last line that a kill cut short."""
-    return (
-        [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
-    )
+UPLOAD_SECONDS = 60
 
 
 class MetricsLog:
+    """A bucket cannot append, so for one the files are written here and uploaded now and then."""
+
     def __init__(self, path: Path, resumed_at: int) -> None:
         """Drops the rows after `resumed_at`, since those updates will be made again."""
         kept = [row for row in read_rows(path) if row["updates"] <= resumed_at]
-        write_whole(path, "".join(json.dumps(row) + "\n" for row in kept))
-        self.path = path
-        self.events = EventFileWriter(str(path.parent))
+        self.folder, self.uploaded_at = path.parent, time.monotonic()
+        self.staging = tempfile.TemporaryDirectory() if is_remote(path) else None
+        self.path = Path(self.staging.name) / path.name if self.staging else path
+        write_whole(self.path, "".join(json.dumps(row) + "\n" for row in kept))
+        self.events = EventFileWriter(str(self.path.parent))
         restart = SessionLog(status=SessionLog.START)  # TensorBoard forgets the later steps too.
         self.events.add_event(
             Event(wall_time=time.time(), step=resumed_at + 1, session_log=restart)
@@ -79,6 +45,17 @@ class MetricsLog:
                 event.summary.value.add(tag=tag, simple_value=value)
         self.events.add_event(event)
         self.events.flush()
+        if time.monotonic() - self.uploaded_at > UPLOAD_SECONDS:
+            self.upload()
+
+    def upload(self) -> None:
+        """Before a checkpoint too: one that outran its rows would leave them missing for good."""
+        for file in self.path.parent.iterdir() if self.staging else ():
+            write_whole(self.folder / file.name, file.read_bytes())
+        self.uploaded_at = time.monotonic()
 
     def close(self) -> None:
         self.events.close()
+        self.upload()
+        if self.staging:
+            self.staging.cleanup()

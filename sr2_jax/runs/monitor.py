@@ -1,7 +1,6 @@
 """Follows the updates as their metrics arrive: the counts, the clock, the bar and the log."""
 
 import contextlib
-import dataclasses
 import math
 import sys
 import time
@@ -12,10 +11,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from sr2_jax.mechanisms import devices
+from sr2_jax.mechanisms import devices, hosts
 from sr2_jax.model.cost import update_flops
-from sr2_jax.runs.metrics import MetricsLog, Row, Window
-from sr2_jax.settings import Train
+from sr2_jax.runs.metrics import MetricsLog
+from sr2_jax.runs.progress import Progress, Row, Window, share_done
 from sr2_jax.steps.update import UPDATES_AHEAD, Metrics, Updater
 
 SLOW_UPDATE_SECONDS = 2.0  # Beyond this, running ahead gains nothing and delays Ctrl-C.
@@ -25,36 +24,11 @@ class NotFinite(ArithmeticError):
     pass
 
 
-@dataclasses.dataclass
-class Progress:
-    """What a checkpoint holds besides arrays."""
-
-    updates: int = 0
-    batches: float = 0.0  # Puzzles taken in, over the batch size.
-    seconds: float = 0.0
-    timed_updates: int = 0  # These two leave out compiling, validating and saving.
-    timed_seconds: float = 0.0
-    peak_memory_bytes: int = 0
-    window: Window = dataclasses.field(default_factory=Window)
-
-    @classmethod
-    def from_json(cls, saved: dict) -> "Progress":
-        return dataclasses.replace(cls(**saved), window=Window(**saved["window"]))
-
-    @property
-    def updates_per_second(self) -> float | None:
-        return self.timed_updates / self.timed_seconds if self.timed_updates else None
-
-
-def share_done(train: Train, updates: int, seconds: float) -> float:
-    return min(1, seconds / (60 * train.minutes) if train.minutes else updates / train.updates)
-
-
 class Monitor:
     def __init__(
-        self, updater: Updater, progress: Progress, log: MetricsLog, started: float
+        self, updater: Updater, progress: Progress, log: MetricsLog | None, started: float
     ) -> None:
-        """`started` is when this attempt began, by `time.perf_counter`."""
+        """`started` is when this attempt began, by `time.perf_counter`. One host has the log."""
         self.plan, self.settings = updater.plan, updater.settings
         self.progress, self.log = progress, log
         self.origin = started - progress.seconds
@@ -66,6 +40,7 @@ class Monitor:
             bar_format="{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}",
             mininterval=0.2 if sys.stderr.isatty() else 10,
             smoothing=0.1,
+            disable=not hosts.is_leader(),
         )
 
     def seconds(self) -> float:
@@ -116,6 +91,8 @@ class Monitor:
 
     def write_validation(self, data: str, scores: Row) -> None:
         self._write("valid", {"data": data} | scores)
+        if not self.log:
+            return
         self.bar.write(
             f"update {self.progress.updates}: {scores['exact_accuracy']:.1%} of {scores['n']} "
             f"held-out puzzles solved, loss {scores['loss']:.3f}; {data}",
@@ -124,7 +101,8 @@ class Monitor:
 
     def _write(self, split: str, values: Row) -> None:
         counts = {name: getattr(self.progress, name) for name in ("updates", "batches", "seconds")}
-        self.log.write({"split": split} | counts | values)
+        if self.log:
+            self.log.write({"split": split} | counts | values)
 
     def _speed(self) -> Row:
         rate, settings = self.progress.updates_per_second, self.settings

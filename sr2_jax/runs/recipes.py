@@ -12,26 +12,44 @@ from sr2_jax.settings import Settings
 
 Overrides = Mapping[str, Any]
 
+# What `fast` and `laptop` share. docs/laptop.md says what each is worth.
+TUNED = {
+    "model.prefix": 0,
+    "model.mixer": "geometry",
+    "model.residual_scale": 0.1,
+    "train.ramp": 240,
+    "optimizer.name": "muon",
+    "optimizer.weight_decay": 0.01,
+    "optimizer.warmup": 50,
+    "optimizer.final_lr_ratio": 0.03,
+    "average.every": "update",
+}
+
+# For a task whose geometry is not known, or not enough.
+ATTENTION = {"model.mixer": "attention", "model.prefix": 1, "model.heads": 4}
+
 RECIPES: dict[str, Overrides] = {
     "paper": {},
-    "laptop": {
+    "fast": TUNED
+    | {
+        "model.width": 128,
+        "model.inner": 256,
+        "model.m": 8,
+        "train.batch_size": 128,
+        "train.minutes": 10,
+        "optimizer.lr": 3e-3,
+        "average.decay": 0.995,
+    },
+    "laptop": TUNED
+    | {
         "model.width": 32,
         "model.inner": 48,
         "model.m": 8,
         "model.n": 8,
-        "model.prefix": 0,
-        "model.mixer": "geometry",
-        "model.residual_scale": 0.1,
         "train.batch_size": 16,
         "train.updates": 10_000,
-        "train.ramp": 240,
-        "optimizer.name": "muon",
         "optimizer.lr": 8e-3,
-        "optimizer.weight_decay": 0.01,
-        "optimizer.warmup": 50,
-        "optimizer.final_lr_ratio": 0.03,
         "average.decay": 0.98,
-        "average.every": "update",
         "data.path": "generated",
         "eval.every": 1000,
         "eval.valid_size": 200,
@@ -68,6 +86,8 @@ METHOD_SHAPES: dict[str, Overrides] = {
     "trm": {"model.blocks": 2, "model.m": 6, "halting.rule": "positive"},
 }
 
+ONE_SEGMENT = [method for method, shape in METHOD_SHAPES.items() if shape.get("model.n") == 1]
+
 # Where a method's published training differs from SR²'s. These hold in `paper` alone.
 PUBLISHED_TRAINING: dict[str, Overrides] = {
     "hrm": {"optimizer.name": "adam_atan2_raw", "average.decay": 0.0},
@@ -83,6 +103,38 @@ PUBLISHED_TRAINING: dict[str, Overrides] = {
 }
 
 
+def arc_changes(updates_per_epoch: float) -> dict[str, Overrides]:
+    """What both ARC benchmarks change, for `make_config`."""
+    brief = {"train.updates": int(100_000 * updates_per_epoch)}
+    halting = {"halting.rule": "beats_continue", "halting.continue_every": 4}
+    table = {"optimizer.table_lr": 1e-2, "optimizer.table_weight_decay": 0.1}
+    toys = {"data.side": 8, "data.train_size": 8, "data.test_size": 8}
+    return {
+        "all": {"data.side": 30} | table,
+        "paper": halting
+        | {
+            "train.updates": int(600_000 * updates_per_epoch),
+            "optimizer.name": "adam_atan2_raw",
+            "optimizer.weight_decay": 0.1,
+            "average.decay": 0.999,
+            "average.every": "update",
+            "eval.every": 20_000,
+            "checkpoint.every": 20_000,
+        },
+        "fast": ATTENTION
+        | {"model.width": 384, "model.heads": 6, "model.inner": 0, "train.minutes": 240}
+        | {"halting.rule": "positive", "optimizer.lr": 1e-3, "data.variants": 127},
+        "laptop": toys
+        | {"model.width": 64, "model.inner": 96, "model.m": 4, "model.n": 3, "data.side": 10}
+        | {"data.variants": 7, "train.updates": 3000, "optimizer.lr": 4e-3},
+        "smoke": toys | {"data.variants": 3},
+        "trm": {"model.m": 4},
+        "trm,paper": brief,
+        "hrm,paper": brief | {"halting.continue_every": 1},
+        **{f"{method},paper": {"halting.rule": "off"} for method in ONE_SEGMENT},
+    }
+
+
 def split_options(options: str) -> tuple[str, str]:
     """ "hrm,smoke", in any order, to the method and the recipe."""
     words = [word.strip().lower() for word in options.split(",") if word.strip()]
@@ -96,15 +148,20 @@ def split_options(options: str) -> tuple[str, str]:
 
 
 def make_config(task: str, options: str, for_task: Mapping[str, Overrides]) -> ConfigDict:
-    """`for_task` holds what this task changes in a recipe or a method, under that one's name."""
+    """`for_task` holds what this task changes in a recipe or a method, under that one's name.
+
+    Under "all" is what it changes in every recipe, and under "trm,paper" for that pair alone.
+    """
     method, recipe = split_options(options)
     values = fields.flatten(Settings(task=task, method=method, recipe=recipe))
     for overrides in (
+        for_task.get("all", {}),
         RECIPES[recipe],
         for_task.get(recipe, {}),
         METHOD_SHAPES.get(method, {}),
         PUBLISHED_TRAINING.get(method, {}) if recipe == "paper" else {},
         for_task.get(method, {}),
+        for_task.get(f"{method},{recipe}", {}),
     ):
         values.update(overrides)
     # `fields.build` checks types, and unlike ConfigDict lets a function stand in for a name.

@@ -12,6 +12,7 @@ from sr2_jax.mechanisms import losses
 from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED
 from sr2_jax.model import guessing, halting
 from sr2_jax.model.network import Network, Variables
+from sr2_jax.steps import table
 from sr2_jax.steps.plan import Plan
 from sr2_jax.steps.slots import Batch, Slots, refill
 
@@ -21,9 +22,10 @@ SEGMENT_METRICS = ("loss", "exact_accuracy", "cell_accuracy", "state_norm", "ite
 class Totals(NamedTuple):
     """Sums over slots."""
 
-    gradients: Variables  # "params" and "table"
-    row_uses: Array  # (table rows,)
+    gradients: Variables  # "params" and "table", the latter for `rows` alone
+    row_uses: Array  # Likewise.
     by_segment: Array  # (N, 1 + len(SEGMENT_METRICS)): the number of slots, then the metrics
+    rows: Array | None = None  # Of the table: see `table.rows_in_use`.
 
 
 def segment_loss(
@@ -84,19 +86,23 @@ def batch_gradients(
 ) -> tuple[Totals, Slots]:
     """Refills the free slots and runs one segment. The gradients are of the batch's mean loss."""
     network, batch_size = plan.network, len(slots.segment)
+    slots = refill(slots, batch.puzzles)
+    puzzles = slots.puzzles
+    # The network is shown a table of the batch's rows alone.
+    rows, places = table.rows_in_use(puzzles.identifiers, network.table_rows)
+    variables = variables | {"table": {"rows": table.read(variables["table"]["rows"], rows)}}
+    slots = slots._replace(puzzles=puzzles._replace(identifiers=places))
 
     def micro_batch(
         variables: Variables, update: Array, slots: Slots, batch: Batch
     ) -> tuple[Totals, Slots]:
-        slots = refill(slots, batch.puzzles)
-
         def mean_loss(trained: Variables) -> tuple[Array, tuple]:
             loss, rest = segment_loss(network, rule, variables | trained, slots, batch, update)
             return loss / batch_size, rest
 
         trained = {name: variables[name] for name in ("params", "table")}
         gradients, (after, by_segment) = jax.grad(mean_loss, has_aux=True)(trained)
-        row_uses = jnp.zeros(network.table_rows).at[slots.puzzles.identifiers].add(1)
+        row_uses = jnp.zeros(len(rows)).at[slots.puzzles.identifiers].add(1)
         return Totals(gradients, row_uses, by_segment), after
 
     def on_device(
@@ -105,10 +111,10 @@ def batch_gradients(
         def accumulate(index: Array, carry: tuple[Totals, Slots]) -> tuple[Totals, Slots]:
             totals, slots = carry
             first = index * plan.micro_batch
-            rows = jax.tree.map(
+            part = jax.tree.map(
                 lambda a: jax.lax.dynamic_slice_in_dim(a, first, plan.micro_batch), (slots, batch)
             )
-            more, after = micro_batch(variables, update, *rows)
+            more, after = micro_batch(variables, update, *part)
             # In place: a Maze batch's state is 1.4 GB.
             slots = jax.tree.map(
                 lambda a, new: jax.lax.dynamic_update_slice_in_dim(a, new, first, 0), slots, after
@@ -117,7 +123,7 @@ def batch_gradients(
 
         zeros = Totals(
             {name: jax.tree.map(jnp.zeros_like, variables[name]) for name in ("params", "table")},
-            jnp.zeros(network.table_rows),
+            jnp.zeros(len(rows)),
             jnp.zeros((network.model.n, 1 + len(SEGMENT_METRICS))),
         )
         count = len(slots.segment) // plan.micro_batch
@@ -126,10 +132,11 @@ def batch_gradients(
         return unflatten(jax.lax.psum(flat, AXIS)), slots
 
     # With check_vma on, JAX puts an all-reduce of its own inside the backward scan, M times over.
-    return jax.shard_map(
+    totals, slots = jax.shard_map(
         on_device,
         mesh=plan.mesh,
         in_specs=(REPLICATED, REPLICATED, SHARDED, SHARDED),
         out_specs=(REPLICATED, SHARDED),
         check_vma=False,
     )(variables, update, slots, batch)
+    return totals._replace(rows=rows), slots._replace(puzzles=puzzles)

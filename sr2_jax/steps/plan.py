@@ -4,7 +4,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sr2_jax import settings
 from sr2_jax.errors import UserError
@@ -17,6 +17,7 @@ from sr2_jax.model.network import Network
 CPU_POSITIONS, NARROW_WIDTH, NARROW_POSITIONS = 340, 32, 3000
 # An accelerator is full at about this many.
 ACCELERATOR_POSITIONS = 65_536
+SHARDED_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Plan:
     network: Network
     mesh: Mesh
     micro_batch: int  # Puzzles that one device takes at a time.
+
+    @property
+    def shardings(self) -> dict[str, NamedSharding]:
+        """Of the variables. A large table is cut by columns: that suits any number of rows, and
+        each device then reads and writes its part of every row in the batch."""
+        network, everywhere = self.network, NamedSharding(self.mesh, devices.REPLICATED)
+        cut = network.table_rows >= SHARDED_ROWS and network.model.width % self.mesh.size == 0
+        table = NamedSharding(self.mesh, PartitionSpec(None, devices.AXIS)) if cut else everywhere
+        return {"params": everywhere, "start": everywhere, "table": table}
 
 
 def _cpu_positions(network: Network) -> int:

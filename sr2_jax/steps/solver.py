@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import NamedSharding
 
 from sr2_jax.mechanisms import losses
 from sr2_jax.mechanisms.devices import AXIS, REPLICATED, SHARDED, compiler_options
 from sr2_jax.model.guessing import draw_guess
-from sr2_jax.model.network import Output, Variables
+from sr2_jax.model.network import Network, Output, Variables
 from sr2_jax.model.recurrence import State
 from sr2_jax.steps.plan import Plan
 
@@ -57,18 +58,41 @@ def confidence(output: Output) -> Array:
     return jnp.exp(losses.log_stablemax(output.logits).max(-1).min(-1))
 
 
-def _shaken(output: Output, work: _Work, attempt: Attempt) -> tuple[State, Array | None]:
+def _carried(
+    output: Output, segment: Array, guess: Array | None, attempt: Attempt
+) -> tuple[State, Array | None]:
     """The next segment's state and guess. The draws depend on the seed and the segment alone."""
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(attempt.seed), work.segment)
 
-    def noisy(z: Array) -> Array:
-        noise = jax.vmap(lambda key: jax.random.normal(key, z.shape[1:]))(keys)
-        return z + (attempt.noise * noise).astype(z.dtype)
+    def shaken() -> tuple[State, Array | None]:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(attempt.seed), segment)
 
-    state = jax.lax.cond(attempt.noise > 0, partial(jax.tree.map, noisy), lambda z: z, output.state)
-    if work.guess is None:
-        return state, None
-    return state, draw_guess(output.logits, work.segment + 1, jax.vmap(jax.random.uniform)(keys))
+        def noisy(z: Array) -> Array:
+            noise = jax.vmap(lambda key: jax.random.normal(key, z.shape[1:]))(keys)
+            return z + (attempt.noise * noise).astype(z.dtype)
+
+        state = jax.lax.cond(
+            attempt.noise > 0, partial(jax.tree.map, noisy), lambda z: z, output.state
+        )
+        if guess is None:
+            return state, None
+        return state, draw_guess(output.logits, segment + 1, jax.vmap(jax.random.uniform)(keys))
+
+    return jax.lax.cond(attempt.seed != 0, shaken, lambda: (output.state, guess))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def replay(
+    network: Network, n: int, variables: Variables, tokens: Array, rows: Array, attempt: Attempt
+) -> tuple[Array, Array]:
+    """An attempt's logits and confidence after each of n segments."""
+
+    def step(carry: tuple, index: Array) -> tuple[tuple, tuple[Array, Array]]:
+        (state, guess), segment = carry, jnp.full(len(tokens), index)
+        output = network.run(variables, state, tokens, rows, segment, guess)
+        return _carried(output, segment, guess, attempt), (output.logits, confidence(output))
+
+    blank = network.blank_state(len(tokens)), network.no_guess(len(tokens))
+    return jax.lax.scan(step, blank, jnp.arange(n))[1]
 
 
 class Solver:
@@ -77,13 +101,8 @@ class Solver:
         self.width = plan.mesh.size * plan.micro_batch  # Puzzles in work at once.
         self.capacity = QUEUE_DEPTH * self.width
         self.program = jax.jit(
-            jax.shard_map(
-                self._on_device,
-                mesh=plan.mesh,
-                in_specs=(REPLICATED, SHARDED, REPLICATED, REPLICATED),
-                out_specs=SHARDED,
-                check_vma=False,
-            ),
+            self._solve,
+            out_shardings=NamedSharding(plan.mesh, REPLICATED),  # Every host reads them all.
             compiler_options=compiler_options(plan.network.kernels.platform),
         )
 
@@ -113,6 +132,22 @@ class Solver:
         solved = self.program(variables, queue, count, attempt)
         return Solved(*(np.asarray(rows)[places] for rows in solved))
 
+    def _solve(self, variables: Variables, queue: tuple, count: Array, attempt: Attempt) -> Solved:
+        """Each puzzle takes its row of a large table along, so that no device needs them all."""
+        tokens, labels, identifiers = queue
+        rows, by_puzzle = variables["table"]["rows"], self.plan.network.table_rows > 1
+        if by_puzzle:
+            rows = rows[identifiers]
+            identifiers = jnp.arange(len(rows)) % (len(rows) // self.plan.mesh.size)
+        specs = dict.fromkeys(variables, REPLICATED) | {"table": (REPLICATED, SHARDED)[by_puzzle]}
+        return jax.shard_map(
+            self._on_device,
+            mesh=self.plan.mesh,
+            in_specs=(specs, SHARDED, REPLICATED, REPLICATED),
+            out_specs=SHARDED,
+            check_vma=False,
+        )(variables | {"table": {"rows": rows}}, (tokens, labels, identifiers), count, attempt)
+
     def _on_device(
         self, variables: Variables, queue: tuple, count: Array, attempt: Attempt
     ) -> Solved:
@@ -128,25 +163,18 @@ class Solver:
             done, sure = work.segment + 1, confidence(output)
             leaving = (done >= attempt.segments) | (sure >= attempt.early_exit)
 
-            answers = output.logits.argmax(-1).astype(tokens.dtype)
+            answers = output.logits.argmax(-1).astype(labels.dtype)
             latest = Solved(answers, losses.cell_loss(output.logits, labels), done, sure)
             solved = jax.tree.map(
                 lambda rows, new: rows.at[work.puzzle].set(new, mode="drop"), work.solved, latest
             )
             puzzle = jnp.where(leaving, work.taken + jnp.cumsum(leaving) - 1, work.puzzle)
             taken = work.taken + leaving.sum()
-            state, guess = jax.lax.cond(
-                attempt.seed != 0,
-                _shaken,
-                lambda *_: (output.state, work.guess),
-                output,
-                work,
-                attempt,
-            )
+            state, guess = _carried(output, work.segment, work.guess, attempt)
             return _Work(puzzle, jnp.where(leaving, 0, done), state, guess, taken, solved)
 
         zeros, first = jnp.zeros(room), jnp.arange(slots)
-        unsolved = Solved(jnp.zeros_like(queue[0]), zeros, zeros.astype(jnp.int32), zeros)
+        unsolved = Solved(jnp.zeros_like(queue[1]), zeros, zeros.astype(jnp.int32), zeros)
         blank = network.blank_state(slots), network.no_guess(slots)
         work = _Work(first, 0 * first, *blank, jnp.int32(slots), unsolved)
         return jax.lax.while_loop(lambda work: (work.puzzle < length).any(), advance, work).solved

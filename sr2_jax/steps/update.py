@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.sharding import NamedSharding
@@ -12,6 +13,7 @@ from sr2_jax.mechanisms import devices
 from sr2_jax.mechanisms.optimizers import make_optimizer, sign_descent
 from sr2_jax.model.network import Variables
 from sr2_jax.settings import Settings
+from sr2_jax.steps import table
 from sr2_jax.steps.gradients import batch_gradients
 from sr2_jax.steps.plan import Plan
 from sr2_jax.steps.schedule import Rates
@@ -25,15 +27,16 @@ UPDATES_AHEAD = 3
 class TrainState(NamedTuple):
     updates: Any
     variables: Any
-    average: Any
+    average: Any  # Its table lags: read it through `Updater.average`.
     optimizer: Any
     slots: Any
+    clock: Any
 
 
 class Metrics(NamedTuple):
     by_segment: Array  # See `Totals`.
     gradient_norm: Array
-    weight_norm: Array  # After the step, so that a step which overflows shows at once.
+    weight_norm: Array  # After the step, so that an overflow shows at once. With the batch's rows.
 
 
 class Updater:
@@ -44,7 +47,10 @@ class Updater:
         self.optimizer = make_optimizer(settings.optimizer)
         everywhere = NamedSharding(plan.mesh, devices.REPLICATED)
         by_slot = NamedSharding(plan.mesh, devices.SHARDED)
-        self.shardings = TrainState(everywhere, everywhere, everywhere, everywhere, by_slot)
+        self.shardings = TrainState(
+            everywhere, plan.shardings, plan.shardings, everywhere, by_slot, everywhere
+        )
+        self._average_table = jax.jit(table.caught_up, static_argnums=3)
         self.initial_state = jax.jit(self._initial_state, out_shardings=self.shardings)
         self.update = jax.jit(
             self._update,
@@ -62,7 +68,17 @@ class Updater:
             average=jax.tree.map(jnp.copy, variables),
             optimizer=self.optimizer.init(variables["params"]),
             slots=free_slots(self.plan.network, like),
+            clock=table.Clock.start(self.plan.network.table_rows),
         )
+
+    def average(self, state: TrainState) -> Variables:
+        """The moving average, with every row of the table up to date."""
+        tables = (variables["table"]["rows"] for variables in (state.average, state.variables))
+        missed = np.asarray(state.clock.now) - np.asarray(state.clock.rows)
+        if not missed.any():
+            return state.average
+        rows = self._average_table(*tables, missed, self.settings.average.decay)
+        return state.average | {"table": {"rows": rows}}
 
     def _initial_state(self, seed: Array, like: Puzzles) -> TrainState:
         return self.state_from(self.plan.network.initial_variables(seed), like)
@@ -77,19 +93,32 @@ class Updater:
             gradients["params"], state.optimizer, old["params"]
         )
         params = optax.tree.add_scale(old["params"], rates.lr, steps)
+        assert totals.rows is not None
+        old_rows = table.read(old["table"]["rows"], totals.rows)
         rows = sign_descent(
-            old["table"]["rows"],
+            old_rows,
             gradients["table"]["rows"],
             totals.row_uses > 0,
             rates.table_lr,
             settings.optimizer.table_weight_decay,
         )
-        new = old | {"params": params, "table": {"rows": rows}}
+        new_table = table.write(old["table"]["rows"], totals.rows, rows)
+        new = old | {"params": params, "table": {"rows": new_table}}
 
-        averaged = ("params", "table") if settings.average.table else ("params",)
-        average = new | {
-            name: optax.incremental_update(new[name], state.average[name], rates.average)
-            for name in averaged
+        rate = rates.average if settings.average.table else jnp.ones(())
+        average_table, clock = table.average_rows(
+            state.average["table"]["rows"],
+            state.clock,
+            totals.rows,
+            old_rows,
+            rows,
+            rate,
+            settings.average.decay,
+        )
+        average = state.average | {
+            "params": optax.incremental_update(params, state.average["params"], rates.average),
+            "table": {"rows": average_table},
         }
         norms = optax.tree.norm(gradients["params"]), optax.tree.norm((params, rows))
-        return TrainState(count, new, average, optimizer, slots), Metrics(totals.by_segment, *norms)
+        metrics = Metrics(totals.by_segment, *norms)
+        return TrainState(count, new, average, optimizer, slots, clock), metrics

@@ -1,27 +1,42 @@
 """Fetches a benchmark from the Hugging Face Hub once, checks it, and caches it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from sr2_jax.errors import UserError
-from sr2_jax.tasks.base import Examples, PublishedFile, Task
-from sr2_jax.tasks.files import read_examples
+from sr2_jax.tasks.examples import Examples
 
 WAY_OUT = (
     "Set data.path to a copy on disk (--config.data.path=FOLDER), "
     "or try the laptop recipe, which generates its puzzles."
 )
+Reader = Callable[[Path], Examples]
 
 
-def download(task: Task, split: str) -> Examples:
+@dataclass(frozen=True)
+class PublishedFile:
+    """One split of a benchmark on the Hub."""
+
+    repository: str
+    filename: str
+    puzzles: int
+    fingerprint: str | None = None
+
+    def matches(self, examples: Examples) -> bool:
+        same_size = examples.groups == self.puzzles
+        return same_size and self.fingerprint in (None, examples.fingerprint())
+
+
+def download(file: PublishedFile, read: Reader) -> Examples:
     import huggingface_hub
 
-    file = task.published[split]
     cached = huggingface_hub.try_to_load_from_cache(
         file.repository, file.filename, repo_type="dataset"
     )
     if isinstance(cached, str):
         try:
-            return _checked(task, file, Path(cached))
+            return _checked(read, file, Path(cached))
         except UserError:
             pass  # Damaged on disk: fetch it again.
     try:
@@ -33,12 +48,12 @@ def download(task: Task, split: str) -> Examples:
             f"Could not download {file.filename} of {file.repository} "
             f"({type(error).__name__}).\n{WAY_OUT}"
         ) from error
-    return _checked(task, file, Path(path))
+    return _checked(read, file, Path(path))
 
 
-def _checked(task: Task, file: PublishedFile, path: Path) -> Examples:
+def _checked(read: Reader, file: PublishedFile, path: Path) -> Examples:
     try:
-        examples = read_examples(task, path)
+        examples = read(path)
     except UserError as error:
         raise UserError(f"The download is damaged. {error}\n{WAY_OUT}") from error
     if not file.matches(examples):

@@ -1,12 +1,21 @@
 """Square mazes. Tokens 1 to 5: wall, open, start, goal, and in an answer the path."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from sr2_jax import settings
+from sr2_jax.errors import UserError
 from sr2_jax.geometry import Grid
-from sr2_jax.tasks.base import Examples, PublishedFile, Task
+from sr2_jax.tasks.base import Marks
+from sr2_jax.tasks.csv_file import Alphabet
+from sr2_jax.tasks.download import PublishedFile
+from sr2_jax.tasks.drawing import draw_cells, tinted
+from sr2_jax.tasks.examples import Answers, Examples, Question
+from sr2_jax.tasks.maze_text import find_mazes
+from sr2_jax.tasks.puzzle import Puzzle
 
 WALL, OPEN, START, GOAL, PATH = range(1, 6)
 MAX_SIDE = 64
@@ -15,10 +24,10 @@ UNREACHED = -1
 MOVES = np.array([(1, 0), (0, -1), (0, 1), (-1, 0)])
 
 
-class Maze(Task):
+class Maze(Puzzle):
     name = "maze"
-    symbols = "# SGo"
-    aliases = {"s": "S", "g": "G", "O": "o", ".": " "}
+    alphabet = Alphabet(name, "# SGo", {"s": "S", "g": "G", "O": "o", ".": " "})
+    any_size = True
     benchmark = "maze-hard"
     benchmark_cells = 900
     published = {
@@ -29,6 +38,11 @@ class Maze(Task):
             "sapientinc/maze-30x30-hard-1k", "test.csv", 1000, "3df98003f28dd56e"
         ),
     }
+
+    def check_settings(self, settings: settings.Settings) -> None:
+        super().check_settings(settings)
+        if settings.data.side > MAX_SIDE:
+            raise UserError(f"data.side must be {MAX_SIDE} or less for a maze.")
 
     def size_fault(self, cells: int) -> str | None:
         side = math.isqrt(cells)
@@ -59,12 +73,15 @@ class Maze(Task):
     def generated_name(self, data: settings.Data) -> str:
         return f"generated ({data.side}×{data.side})"
 
-    def extra_scores(self, inputs: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarray]:
+    def is_valid(self, inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Any shortest path counts, provided that nothing else is drawn or changed."""
         shortest = _moves(inputs, True)
         exact_length = (answers == PATH).sum(1) == shortest - 1
         connected = _moves(inputs, answers != OPEN) == shortest
-        return {"shortest_path_accuracy": _same_maze(inputs, answers) & exact_length & connected}
+        return _same_maze(inputs, answers) & exact_length & connected
+
+    def extra_scores(self, examples: Examples, answers: Answers) -> dict[str, np.ndarray]:
+        return {"shortest_path_accuracy": self.is_valid(examples.inputs, answers.answers)}
 
     def geometry(self, cells: int) -> Grid:
         return Grid(math.isqrt(cells))
@@ -73,6 +90,49 @@ class Maze(Task):
         """Walls, S and G at once; open cells as a search from S reaches them."""
         reached = distances(inputs == START, inputs != WALL)
         return (inputs == OPEN) * np.clip(reached / _moves(inputs, True)[:, None], 0, 1)
+
+    def questions(self, lines: Iterable[str]) -> Iterator[Question]:
+        for line, rows in find_mazes(lines):
+            try:
+                yield Question(f"line {line}", self._from_rows(rows))
+            except UserError as error:
+                yield Question(f"line {line}", error=str(error))
+
+    def _from_rows(self, rows: list[str]) -> np.ndarray:
+        """Short rows get their trailing spaces back, and walls make an oblong square."""
+        width = max(map(len, rows))
+        side = max(len(rows), width)
+        if len(rows) == 1:
+            raise UserError(f"{width} cells on one line, but {self.size_fault(0)}")
+        if side > MAX_SIDE:
+            raise UserError(f"the maze is {len(rows)}×{width}, and the limit is {MAX_SIDE} a side")
+        text = "".join(row.ljust(width).ljust(side, "#") for row in rows).ljust(side**2, "#")
+        tokens = self.alphabet.encode(text)
+        if not tokens.all():
+            cell = int(tokens.argmin())
+            raise UserError(
+                f"{text[cell]!r} in row {cell // side + 1} is none of #, space, S and G"
+            )
+        for token, name in ((START, "start S"), (GOAL, "goal G")):
+            if (count := (tokens == token).sum()) != 1:
+                raise UserError(f"the maze has {'more than one' if count else 'no'} {name}")
+        if _moves(tokens[None], True)[0] == UNREACHED:
+            raise UserError("no path leads from S to G")
+        return np.where(tokens == PATH, np.uint8(OPEN), tokens)
+
+    def show(self, puzzle: np.ndarray, answer: np.ndarray) -> str:
+        return "\n".join(self.to_text(answer.reshape(math.isqrt(len(answer)), -1)))
+
+    def draw(self, axes: Any, puzzle: np.ndarray, answer: np.ndarray, marks: Marks) -> None:
+        """A mistake is a changed wall, or a path where no shortest one runs."""
+        side, path, maze = math.isqrt(len(puzzle)), answer == PATH, puzzle[None]
+        through = sum(distances(maze == end, maze != WALL)[0] for end in (START, GOAL))
+        wrong = np.where(path, through != _moves(maze, True), answer != puzzle)
+        colours = tinted((path | wrong) * marks[0], wrong)
+        colours[(puzzle == WALL) & ~wrong] = 0.2
+        for end, colour in ((START, (0.1, 0.7, 0.3)), (GOAL, (1, 0.7, 0))):
+            colours[puzzle == end] = colour
+        draw_cells(axes, colours.reshape(side, side, 3))
 
 
 def distances(source: np.ndarray, passable: np.ndarray) -> np.ndarray:

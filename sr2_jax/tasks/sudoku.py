@@ -1,10 +1,19 @@
 """Sudoku. Tokens: 1 is a blank, and digit + 1."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import numpy as np
 
 from sr2_jax import settings
 from sr2_jax.geometry import Groups
-from sr2_jax.tasks.base import Examples, PublishedFile, Task, View
+from sr2_jax.tasks.base import Marks
+from sr2_jax.tasks.csv_file import Alphabet
+from sr2_jax.tasks.download import PublishedFile
+from sr2_jax.tasks.drawing import draw_cells, tinted
+from sr2_jax.tasks.examples import Examples, Question, View
+from sr2_jax.tasks.puzzle import Puzzle
+from sr2_jax.tasks.sudoku_text import BLANKS, find_sudokus
 
 BLANK = 1
 ALL_DIGITS = np.uint16(0b111_111_111)  # A set of digits is nine bits.
@@ -18,10 +27,9 @@ CELLS_OF_UNIT = np.stack(
 DIGITS_OF_TOKEN = np.array([0, 0, *(1 << digit for digit in range(9))], np.uint16)
 
 
-class Sudoku(Task):
+class Sudoku(Puzzle):
     name = "sudoku"
-    symbols = ".123456789"
-    aliases = dict.fromkeys("0_-*xX", ".")
+    alphabet = Alphabet(name, ".123456789", dict.fromkeys(BLANKS, "."))
     interchangeable = range(2, 11)
     has_views = True
     benchmark = "sudoku-extreme"
@@ -73,6 +81,47 @@ class Sudoku(Task):
         blank = inputs == BLANK
         rank = np.where(blank, options, 10).argsort(1, kind="stable").argsort(1) + 1
         return blank * rank / np.maximum(blank.sum(1, keepdims=True), 1)
+
+    def is_valid(self, inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        return ~np.any(list(self.faults(inputs, answers).values()), 0)
+
+    def questions(self, lines: Iterable[str]) -> Iterator[Question]:
+        for line, cells, error in find_sudokus(lines):
+            tokens = None if error else self.alphabet.encode(cells)
+            if tokens is not None and (repeats := _repeats(tokens)).any():
+                unit, place = divmod(int(repeats.argmax()), 8)
+                digit = np.sort(tokens[CELLS_OF_UNIT[:, unit]])[place] - 1
+                where = f"{('row', 'column', 'box')[unit // 9]} {unit % 9 + 1}"
+                error = f"clashing clues: {digit} twice in {where}"
+            yield Question(f"line {line}", tokens, error)
+
+    def show(self, puzzle: np.ndarray, answer: np.ndarray) -> str:
+        def grid(text: str) -> list[str]:
+            threes = [" ".join(text[cell : cell + 3]) for cell in range(0, 81, 3)]
+            rows = [" | ".join(threes[first : first + 3]) for first in range(0, 27, 3)]
+            rule = "------+-------+------"
+            return [*rows[:3], rule, *rows[3:6], rule, *rows[6:]]
+
+        grids = map(grid, self.to_text(np.stack([puzzle, answer])))
+        return "\n".join(map("     ".join, zip(*grids, strict=True)))
+
+    def draw(self, axes: Any, puzzle: np.ndarray, answer: np.ndarray, marks: Marks) -> None:
+        """With no solution to go by, a mistake is a digit that its row, column or box repeats."""
+        (confidence, solution), clue = marks, puzzle != BLANK
+        clashes = (answer[CELLS_OF_UNIT[:, UNITS_OF_CELL]] == answer).sum((0, 1)) > 3
+        wrong = clashes if solution is None else answer != solution
+        wrong = np.where(clue, answer != puzzle, wrong)
+        colours = np.where((clue & ~wrong)[:, None], 0.85, tinted(0.1 + 0.6 * confidence, wrong))
+        draw_cells(axes, colours.reshape(9, 9, 3), box=3)
+        for cell, digit in enumerate(self.to_text(answer[None])[0]):
+            weight = "bold" if clue[cell] else "normal"
+            axes.text(cell % 9, cell // 9 + 0.05, digit, ha="center", va="center", weight=weight)
+
+
+def _repeats(tokens: np.ndarray) -> np.ndarray:
+    """(27, 8): in each unit's sorted tokens, where a digit comes again."""
+    ordered = np.sort(tokens[CELLS_OF_UNIT.T])
+    return (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != BLANK)
 
 
 # Below, a grid is (81, P) sets of digits: one digit in a filled cell and none in a blank.

@@ -12,9 +12,8 @@ from sr2_jax.mechanisms import devices
 from sr2_jax.model import torch_names
 from sr2_jax.model.cost import segment_flops, update_flops
 from sr2_jax.model.network import Network, Variables
-from sr2_jax.runs.batches import make_batch
+from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.config import get_config, to_settings
-from sr2_jax.runs.data import load_split
 from sr2_jax.runs.networks import build_network
 from sr2_jax.settings import DEFAULT_CONFIDENCE, Settings
 from sr2_jax.steps.plan import Plan, plan_solving, plan_training
@@ -22,7 +21,7 @@ from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.solver import NEVER, Attempt, Solver
 from sr2_jax.steps.update import UPDATES_AHEAD, Metrics, Updater
 from sr2_jax.tasks import TASKS
-from sr2_jax.tasks.base import Examples
+from sr2_jax.tasks.examples import Examples
 
 
 def prepare(
@@ -36,7 +35,7 @@ def prepare(
     chosen |= {"data.path": "generated", "data.test_size": size, **overrides}
     settings = to_settings(get_config(case.task, case.recipe), chosen)
 
-    examples = load_split(task, settings.data, "test", whole_file=True).examples.take(slice(size))
+    examples = task.split(settings.data, "test", whole_file=True).examples.take(slice(size))
     network, model = build_network(settings, examples.inputs.shape[1]), settings.model
     variables = trained or jax.device_get(jax.jit(network.initial_variables)(settings.seed))
     budget = (EARLY_EXIT_SEGMENTS, DEFAULT_CONFIDENCE) if trained else (model.n, NEVER)
@@ -67,7 +66,7 @@ def updating(
     size, rates = settings.train.batch_size, rates_at(1, 0, settings)
     plan = plan_training(network, size, settings.compute)
     updater = Updater(plan, settings)
-    batch = make_batch(TASKS[settings.task], examples, settings, 0)
+    batch = Batches(TASKS[settings.task], examples, settings)(0)
     batch = devices.place(batch, plan.mesh, devices.SHARDED)
     state = jax.jit(updater.state_from, out_shardings=updater.shardings)(variables, batch.puzzles)
 

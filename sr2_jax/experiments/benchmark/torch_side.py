@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sr2_jax.experiments.benchmark.cases import Problem, Workload
 from sr2_jax.mechanisms.memory import peak_resident_bytes
-from sr2_jax.runs.paths import shipped
+from sr2_jax.paths import shipped
 
 # Positions that the baseline takes at a time. A GPU would need 190 GB for Maze at batch 768, and a
 # CPU answers fastest from its cache.

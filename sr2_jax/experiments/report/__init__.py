@@ -8,20 +8,19 @@ import matplotlib
 from sr2_jax.errors import UserError
 from sr2_jax.experiments.report.layouts import LAYOUTS
 from sr2_jax.experiments.report.scores import marks_of
-from sr2_jax.experiments.report.tables import as_csv
+from sr2_jax.paths import any_path, as_csv, read_json, write_figure, write_whole
 from sr2_jax.runs.folder import RunFolder
-from sr2_jax.runs.paths import local_path, read_json, write_whole
 
 RUN_COLUMNS = (
     "task", "method", "recipe", "seed", "params", "updates", "n", "segments", "exact_accuracy",
-    "shortest_path_accuracy", "cell_accuracy", "loss", "train_seconds", "updates_per_second",
-    "train_memory_gb", "puzzles_per_second", "device",
+    "shortest_path_accuracy", "pass@2", "cell_accuracy", "loss", "train_seconds",
+    "updates_per_second", "train_memory_gb", "puzzles_per_second", "device",
 )  # fmt: skip
 
 
 def report(workdir: str | Path) -> str:
     """Fills `report/` in the folder, and returns the tables as text."""
-    workdir = local_path(workdir)
+    workdir = any_path(workdir)
     sweeps = {path.stem: read_json(path) for path in sorted(workdir.glob("sweeps/*.json"))}
     if not sweeps:
         raise UserError(f"{workdir} holds no sweep. Start one there with launch/sweep.py.")
@@ -31,7 +30,7 @@ def report(workdir: str | Path) -> str:
         with matplotlib.rc_context({"text.parse_math": False}):  # A "$" in a title stays a "$".
             tables, figure = LAYOUTS[sweep["layout"]](workdir, sweep)
             for ending in ("png", "pdf"):
-                figure.savefig(out / f"{name}.{ending}", dpi=110)
+                write_figure(out / f"{name}.{ending}", figure, dpi=110)
         for part, table in tables.items():
             printed.append(table.text())
             for ending, text in (

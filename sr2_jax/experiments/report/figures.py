@@ -85,6 +85,18 @@ def draw_trade_off(axes: Axes, segments: Sequence[int], scores: Sequence[Score])
     axes.grid(alpha=0.3)
 
 
+def draw_curves(axes: Axes, name: str, seeds: Sequence[Sequence[dict]], across: str) -> None:
+    """A line for each seed's held-out rows, in one colour."""
+    (line,) = axes.plot([], [], ".-", label=name if any(seeds) else f"{name}: {MISSING}")
+    for rows in filter(None, seeds):
+        points = [row[across] for row in rows], [100 * row["exact_accuracy"] for row in rows]
+        axes.plot(*points, ".-", color=line.get_color())
+        axes.set_title(f"{rows[0]['data']}, n = {rows[0]['n']}, one attempt", fontsize=9)
+    axes.set(xlabel=f"{across} of training", ylabel=SOLVED)
+    axes.grid(True, alpha=0.3)
+    axes.legend()
+
+
 def draw_heat_map(axes: Axes, row_field: str, column_field: str, scores: Sequence[Score]) -> None:
     places = [(s.cell["varied"][row_field], s.cell["varied"][column_field]) for s in scores]
     rows, columns = (list(dict.fromkeys(values)) for values in zip(*places, strict=True))

@@ -16,6 +16,8 @@ from sr2_jax.experiments.report.published import (
 )
 from sr2_jax.experiments.report.scores import Score, gather, notes
 from sr2_jax.experiments.report.tables import Table
+from sr2_jax.paths import read_rows
+from sr2_jax.runs.folder import RunFolder
 
 Manifest = dict[str, Any]
 Pages = tuple[dict[str, Table], Figure]  # Tables by what their file names end in, and a picture.
@@ -129,6 +131,33 @@ def figure6(workdir: Path, sweep: Manifest) -> Pages:
     return {"": _table(f"{sweep['title']}: % of puzzles solved", rows, scores)}, figure
 
 
+def _curves(workdir: Path, sweep: Manifest, across: str) -> Pages:
+    scores = gather(workdir, sweep["cells"])
+    figure, (axes,) = figures.new_figure(sweep["title"], scores)
+    rows = [["Model", "Params", "Solved"]]
+    for score in scores:
+        cell, stem = score.cell, score.cell["name"].rpartition("-seed")[0]
+        name = (
+            "ViT"
+            if (cell["task"], cell["method"]) == ("images", "transformer")
+            else _name(cell["method"])
+        )
+        name = cell.get("label") or name + f", M = {cell['m']}" * ("model.m" in cell["varied"])
+        rows.append([name, f"{score.runs[0]['params']:,}" if score.runs else NONE, score.text()])
+        logs = (RunFolder(workdir / f"{stem}-seed{run['seed']}").metrics for run in score.runs)
+        curves = [[row for row in read_rows(log) if row["split"] == "valid"] for log in logs]
+        figures.draw_curves(axes, name, curves, across)
+    return {"": _table(f"{sweep['title']}: % of puzzles solved", rows, scores)}, figure
+
+
+def figure7(workdir: Path, sweep: Manifest) -> Pages:
+    return _curves(workdir, sweep, "updates")
+
+
+def race(workdir: Path, sweep: Manifest) -> Pages:
+    return _curves(workdir, sweep, "seconds")
+
+
 def grid(workdir: Path, sweep: Manifest) -> Pages:
     """A heat map if two fields tell the cells apart, and a line otherwise."""
     scores = gather(workdir, sweep["cells"])
@@ -137,7 +166,7 @@ def grid(workdir: Path, sweep: Manifest) -> Pages:
     further = [gather(workdir, sweep["cells"], count) for count in budgets]
     rows = [["Run", *varied, "Solved", *(f"at {count} segments" for count in budgets)]]
     for score, *others in zip(scores, *further, strict=True):
-        run = score.cell["name"].rpartition("-seed")[0]
+        run = score.cell.get("label") or score.cell["name"].rpartition("-seed")[0]
         values = [str(score.cell["varied"].get(name, NONE)) for name in varied]
         rows.append([run, *values, *(each.text() for each in (score, *others))])
 
@@ -156,5 +185,6 @@ def grid(workdir: Path, sweep: Manifest) -> Pages:
 
 
 LAYOUTS: dict[str, Callable[[Path, Manifest], Pages]] = {
-    layout.__name__: layout for layout in (grid, table1, table3, figure4, figure5, figure6)
+    layout.__name__: layout
+    for layout in (grid, table1, table3, figure4, figure5, figure6, figure7, race)
 }

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from sr2_jax.paths import read_json
 from sr2_jax.runs.folder import RunFolder
-from sr2_jax.runs.paths import read_json
 
 MISSING = "missing"
 MARKS = {
@@ -18,6 +18,7 @@ MARKS = {
     "d": "data other than the whole benchmark",
     "c": "a cut test set",
     "h": "the model is told the puzzle's geometry",
+    "v": "fewer variants voting than the model has",
     "t": "more than one attempt at a puzzle",
 }
 
@@ -32,6 +33,7 @@ def marks_of(results: dict[str, Any], varied: Iterable[str]) -> list[str]:
         "d": data["kind"] == "other",
         "c": results["n"] < data["test"]["size"],
         "h": results["geometry"],
+        "v": "pass@2" in results and results["variants"] > 0,
         "t": results["attempts"] > 1,
     }
     return [mark for mark in MARKS if applies[mark]]
@@ -51,7 +53,10 @@ class Score:
         return "".join(mark for mark in MARKS if mark in found)
 
     def values(self, metric: str = "exact_accuracy") -> list[float]:
+        """On ARC, as in the paper, "solved" is pass@2."""
         scale = 100 if metric.endswith("accuracy") else 1
+        if metric == "exact_accuracy" and any("pass@2" in run for run in self.runs):
+            metric = "pass@2"
         return [scale * run[metric] for run in self.runs if run.get(metric) is not None]
 
     def mean_and_spread(self, metric: str = "exact_accuracy") -> tuple[float, float]:
@@ -90,7 +95,8 @@ def _keep_comparable(score: Score) -> None:
     """Seeds that were run on other terms, such as a shorter trial, are not averaged together."""
     alike: dict[str, list[dict[str, Any]]] = {}
     for run in score.runs:
-        terms = run["departures"], run["data"]["fingerprint"], run["n"], run["attempts"]
+        budget = run["attempts"], run.get("variants")
+        terms = run["departures"], run["data"]["fingerprint"], run["n"], budget
         alike.setdefault(json.dumps(terms, sort_keys=True), []).append(run)
     score.runs = max(alike.values(), key=len, default=[])
 

@@ -1,9 +1,9 @@
 """A table, as plain text, Markdown, LaTeX and CSV. Whatever its cells hold stays text."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass
+
+from sr2_jax.paths import as_csv
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -34,15 +34,6 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return _one_line(text).translate(str.maketrans(LATEX))
-
-
-def as_csv(rows: list[list[str]]) -> str:
-    """A spreadsheet would run a cell that starts like a formula, so that gets a leading quote."""
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(
-        [re.sub(r"^(?=\s*[=+\-@])", "'", cell) for cell in row] for row in rows
-    )
-    return out.getvalue()
 
 
 @dataclass(frozen=True)
