@@ -86,6 +86,7 @@ def _job(run: Callable[[list[str]], Any], arguments: list[str]) -> None:
     try:
         run(arguments)
     except Interrupted as stopped:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Requeueing sends one.
         print(stopped, file=sys.stderr, flush=True)
         if warned and os.environ["SLURM_PROCID"] == "0":
             import submitit
