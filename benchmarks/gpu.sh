@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # All that needs a GPU, in under ten minutes: parity, the benchmark at batch 768 with a profile, the
-# candidate settings, and a short real run. A step that fails or overruns does not stop the others.
+# candidate settings, and short real runs. A step that fails or overruns does not stop the others.
 #
-#   benchmarks/gpu.sh [FLAGS FOR THE REAL RUN, such as --config.data.path=FOLDER]
+#   benchmarks/gpu.sh [FLAGS FOR THE REAL RUNS, such as --config.data.path=FOLDER]
 #
 # Results go to $OUT (default runs/gpu). PATIENCE=3 triples each step's time limit.
 set -uo pipefail
@@ -18,14 +18,14 @@ step() {  # SECONDS FILE COMMAND...
 }
 benchmark=(python launch/benchmark.py --dtype=bfloat16 --json)
 
-step 75 parity.txt python -m pytest -q tests/test_golden_sr2.py tests/test_baseline.py \
+step 60 parity.txt python -m pytest -q tests/test_golden_sr2.py tests/test_baseline.py \
   tests/test_mechanisms.py -k "sr2_sudoku and training or bfloat16 or we_match or cudnn"
 
-step 205 benchmark.json "${benchmark[@]}" --profile="$out/profile" \
+step 190 benchmark.json "${benchmark[@]}" --profile="$out/profile" \
   --cases sudoku-update maze-update sudoku-inference
 
-for setting in attention=auto attention=xla projections=split remat=on unroll=1; do
-  step 44 "candidates/$setting.json" "${benchmark[@]}" --no-baseline --cases sudoku-update \
+for setting in attention=auto attention=xla projections=split unroll=1; do
+  step 40 "candidates/$setting.json" "${benchmark[@]}" --no-baseline --cases sudoku-update \
     "--config.compute.$setting"
 done
 python - "$out/candidates" <<'PYTHON' | tee "$out/winner.txt"
@@ -38,8 +38,11 @@ for seconds, setting in times:
 print(f"The winner is {times[0][1]}; attention=auto is the default." if times else "None ran.")
 PYTHON
 
-step 95 run.json python launch/train.py --config=configs/sudoku.py --workdir="$out/run" --json \
-  --config.train.minutes=1 --config.eval.limit=2000 "$@"
+train=(python launch/train.py --json --config.eval.limit=2000)
+step 60 paper.json "${train[@]}" --config=configs/sudoku.py --workdir="$out/paper" \
+  --config.train.minutes=0.6 --config.eval.every=0 "$@"
+step 125 fast.json "${train[@]}" --config=configs/sudoku.py:fast --workdir="$out/fast" \
+  --config.train.minutes=1.6 "$@"
 
 echo "Results are in $out." >&2
 if ((${#failed[@]})); then

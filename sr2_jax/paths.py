@@ -12,6 +12,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO, cast
 
+lazy import fsspec
+lazy from etils import epath
+
 from sr2_jax.errors import UserError
 
 MAX_FILE_BYTES = 4 * 2**30  # All 3.8 million Sudoku-Extreme training puzzles take under 1 GB.
@@ -42,8 +45,6 @@ def any_path(path: str | Path) -> Path:
     if not str(path).startswith("gs://"):
         return local_path(path)
     _check_bucket("/".join(str(path).split("/")[:3]))
-    from etils import epath
-
     return cast(Path, epath.Path(path))
 
 
@@ -52,8 +53,6 @@ def _check_bucket(bucket: str) -> None:
     """Or gcsfs, asked for a folder in a misspelt bucket, would create the bucket."""
     if importlib.util.find_spec("gcsfs") is None:
         raise UserError(f'{bucket} needs an extra: pip install "sr2-jax[gcs]"')
-    import fsspec
-
     # By default it remembers listings for ever, and so misses what other processes write.
     fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
     try:

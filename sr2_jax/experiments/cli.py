@@ -16,6 +16,14 @@ from sr2_jax.experiments.sweep import load_sweep
 from sr2_jax.paths import any_path, picture_path
 from sr2_jax.runs.config import load_config, to_settings
 from sr2_jax.runs.questions import Source
+lazy from sr2_jax.experiments import benchmark
+lazy from sr2_jax.experiments.report import report
+lazy from sr2_jax.mechanisms import hosts
+lazy from sr2_jax.runs.evaluate import evaluate
+lazy from sr2_jax.runs.importing import import_torch
+lazy from sr2_jax.runs.saved import export
+lazy from sr2_jax.runs.solving import solve
+lazy from sr2_jax.runs.train import train
 
 Overrides = dict[str, Any]
 BUDGET = ("segments", "attempts", "noise", "variants")
@@ -47,8 +55,6 @@ def summary(results: dict[str, Any]) -> str:
 
 
 def _show(results: dict[str, Any], as_json: bool) -> None:
-    from sr2_jax.mechanisms import hosts
-
     if hosts.is_leader():
         print(json.dumps(results) if as_json else summary(results))
 
@@ -60,15 +66,11 @@ def _chosen(flags: Namespace, *names: str) -> dict[str, Any]:
 
 def _train(flags: Namespace, overrides: Overrides) -> None:
     settings = to_settings(load_config(flags.config), overrides)
-    from sr2_jax.runs.train import train
-
     _show(train(settings, flags.workdir), flags.json)
 
 
 def _evaluate(flags: Namespace) -> None:
     chosen = _chosen(flags, *BUDGET, "data", "limit", "early_exit", "checked", "predictions")
-    from sr2_jax.runs.evaluate import evaluate
-
     _show(evaluate(flags.workdir, **chosen), flags.json)
 
 
@@ -77,21 +79,15 @@ def _solve(flags: Namespace) -> int:
     sources, chosen = [Source(argument) for argument in flags.puzzles], _chosen(flags, *BUDGET)
     if any(source.is_typed for source in sources):
         print("Type or paste a puzzle and then an empty line. Ctrl-D ends.", file=sys.stderr)
-    from sr2_jax.runs.solving import solve
-
     return solve(sources, flags.workdir, as_json=flags.json, picture=picture, **chosen)
 
 
 def _export(flags: Namespace) -> None:
     chosen = _chosen(flags, "workdir", "to")
-    from sr2_jax.runs.saved import export
-
     print(f"Written to {export(**chosen)}")
 
 
 def _import_torch(flags: Namespace) -> None:
-    from sr2_jax.runs.importing import import_torch
-
     print(f"Written to {import_torch(flags.checkpoint, flags.workdir, flags.data)}")
 
 
@@ -119,14 +115,10 @@ def _sweep(flags: Namespace, overrides: Overrides) -> None:
 
 
 def _report(flags: Namespace) -> None:
-    from sr2_jax.experiments.report import report
-
     print(report(flags.workdir))
 
 
 def _benchmark(flags: Namespace, overrides: Overrides) -> None:
-    from sr2_jax.experiments import benchmark
-
     rows = benchmark.run(flags.cases, flags.dtype, overrides, not flags.no_baseline, flags.profile)
     print(json.dumps(rows) if flags.json else benchmark.table(rows))
 

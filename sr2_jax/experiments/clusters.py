@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+lazy import submitit
+
 from sr2_jax.errors import Interrupted, UserError
 from sr2_jax.experiments.sweep import Sweep
 from sr2_jax.experiments.sweep_runner import unfinished, write_manifest
@@ -29,7 +31,6 @@ def submit_to_slurm(
     run: Callable[[list[str]], Any],
 ) -> None:
     """One job for each unfinished cell. `options` are sbatch's, as "gpus-per-node=8"."""
-    import submitit
 
     class Executor(submitit.SlurmExecutor):
         @classmethod
@@ -89,8 +90,6 @@ def _job(run: Callable[[list[str]], Any], arguments: list[str]) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Requeueing sends one.
         print(stopped, file=sys.stderr, flush=True)
         if warned and os.environ["SLURM_PROCID"] == "0":
-            import submitit
-
             subprocess.run(["scontrol", "requeue", submitit.JobEnvironment().job_id], check=True)
         sys.exit(128 + stopped.signal_number)
 

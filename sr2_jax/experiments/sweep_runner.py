@@ -18,6 +18,11 @@ from sr2_jax.runs.folder import FORMAT_VERSION, RunFolder
 from sr2_jax.runs.signals import caught_signals
 from sr2_jax.settings import Data, Settings
 from sr2_jax.tasks import Task, task_of
+lazy from sr2_jax.mechanisms import hosts
+lazy from sr2_jax.model.cost import update_flops
+lazy from sr2_jax.runs.evaluate import evaluate
+lazy from sr2_jax.runs.networks import build_network
+lazy from sr2_jax.runs.train import train
 
 
 def is_finished(cell: Cell, workdir: Path) -> bool:
@@ -44,9 +49,6 @@ def _task_and_cells(name: str, data: Data) -> tuple[Task, int]:
 
 
 def list_cells(sweep: Sweep, workdir: Path) -> str:
-    from sr2_jax.model.cost import update_flops
-    from sr2_jax.runs.networks import build_network
-
     lines, total = [f"{'cell':>4}  {'training FLOP':>13}  {'state':8}  folder"], 0.0
     for index, cell in enumerate(sweep.cells):
         settings, train = cell.settings, cell.settings.train
@@ -80,10 +82,6 @@ def run_cell(sweep: Sweep, index: int, workdir: Path) -> None:
     if not 0 <= index < len(sweep.cells):
         raise UserError(f"--cell must be from 0 to {len(sweep.cells) - 1}, not {index}.")
     write_manifest(sweep, workdir)
-    from sr2_jax.mechanisms import hosts
-    from sr2_jax.runs.evaluate import evaluate
-    from sr2_jax.runs.train import train
-
     cell = sweep.cells[index]
     folder = RunFolder(workdir / cell.name)
     results = train(cell.settings, folder.path)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy from jax.experimental.pallas.ops.tpu import splash_attention as splash
 
 from sr2_jax.mechanisms.cpu_attention import cpu_attention
 from sr2_jax.mechanisms.kernels import Kernels
@@ -38,8 +39,6 @@ def cudnn_attention(q: Array, k: Array, v: Array) -> Array:
 
 def splash_attention(q: Array, k: Array, v: Array, interpret: bool = False) -> Array:
     """The TPU's fused kernel. It wants whole tiles, and queries that are already scaled."""
-    from jax.experimental.pallas.ops.tpu import splash_attention as splash
-
     _, length, heads, head_size = q.shape
     q, k, v = (_padded(t, SPLASH_TILE).swapaxes(1, 2) for t in (q * head_size**-0.5, k, v))
     padded = q.shape[2]

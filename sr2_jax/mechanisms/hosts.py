@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
+lazy from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from sr2_jax.errors import UserError
 from sr2_jax.mechanisms import devices
@@ -76,8 +77,6 @@ def on_leader(work: Callable[[], Any]) -> Any:
     """The leader does the work. Every host gets its small JSON result, or its refusal."""
     if count() == 1:
         return work()
-    from jax.experimental.multihost_utils import broadcast_one_to_all
-
     try:
         outcome = {"result": work() if is_leader() else None}
     except (UserError, OSError) as error:

@@ -38,7 +38,7 @@ class Budget:
             )
 
     @classmethod
-    def of(cls, settings: Settings) -> "Budget":
+    def of(cls, settings: Settings) -> Budget:
         chosen = settings.eval
         attempts = chosen.attempts, chosen.confidence, chosen.noise
         return cls(settings.model.n, None, *attempts, settings.seed, chosen.variants)

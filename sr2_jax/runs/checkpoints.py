@@ -50,7 +50,7 @@ class Checkpoints:
         self.folder, self.manager = folder, ocp.CheckpointManager(str(folder), options=options)
         self.latest: int = self.manager.latest_step() or 0  # That is known to be whole.
 
-    def __enter__(self) -> "Checkpoints":
+    def __enter__(self) -> Checkpoints:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+lazy from matplotlib import cm, colors
+lazy from matplotlib.figure import Figure
 
 from sr2_jax.paths import write_figure
 from sr2_jax.runs.progress import Row
@@ -18,9 +20,6 @@ PANELS = {
 
 
 def draw_curves(rows: list[Row], title: str, path: Path) -> None:
-    from matplotlib import cm, colors
-    from matplotlib.figure import Figure
-
     train, valid = ([row for row in rows if row["split"] == split] for split in ("train", "valid"))
     if not train:
         return

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+lazy from jax.experimental.multihost_utils import process_allgather
 
 from sr2_jax.errors import UserError
 from sr2_jax.model.network import Network, Variables
@@ -59,6 +60,4 @@ def starting_weights(source: SavedModel, network: Network, seed: int) -> Variabl
 
 
 def _whole(weight: jax.Array) -> np.ndarray:
-    from jax.experimental.multihost_utils import process_allgather
-
     return np.asarray(weight if weight.is_fully_addressable else process_allgather(weight, True))

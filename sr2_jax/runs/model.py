@@ -24,6 +24,7 @@ from sr2_jax.settings import DEFAULT_CONFIDENCE, Settings
 from sr2_jax.steps.plan import plan_solving
 from sr2_jax.steps.solver import Attempt, Solver, replay
 from sr2_jax.tasks.examples import Examples, Question
+lazy from sr2_jax.runs.pictures import draw_answer
 
 ATTEMPTS = 8  # For a model that was scored on one.
 PATIENCE = (
@@ -31,7 +32,7 @@ PATIENCE = (
 )
 
 
-def load(path: str | Path = f"{BUNDLED}sudoku", config: ConfigDict | None = None) -> "Model":
+def load(path: str | Path = f"{BUNDLED}sudoku", config: ConfigDict | None = None) -> Model:
     """Opens a run, an export, "bundled:sudoku" or "bundled:maze", with its averaged weights."""
     return Model(SavedModel(path, config))
 
@@ -134,8 +135,6 @@ class Model:
 
     def draw(self, found: Answer, path: str | Path) -> None:
         """The answer forming, as a .png strip or an animated .gif."""
-        from sr2_jax.runs.pictures import draw_answer
-
         draw_answer(self.saved, self.variables, found, picture_path(path))
 
     def tokens(self, puzzles: str | Iterable[str]) -> np.ndarray:

@@ -52,7 +52,7 @@ class Progress:
     window: Window = field(default_factory=Window)
 
     @classmethod
-    def from_json(cls, saved: dict) -> "Progress":
+    def from_json(cls, saved: dict) -> Progress:
         return dataclasses.replace(cls(**saved), window=Window(**saved["window"]))
 
     @property

@@ -21,6 +21,8 @@ from sr2_jax.runs.networks import build_network
 from sr2_jax.settings import Settings
 from sr2_jax.steps.plan import Plan, plan_solving
 from sr2_jax.tasks import task_of
+lazy from sr2_jax.runs.checkpoints import Checkpoints
+lazy from sr2_jax.runs.progress import Progress
 
 OWN_CODE = ("model.block", "data.task")
 Facts = dict[str, Any]  # See `Progress.facts`.
@@ -78,10 +80,6 @@ class SavedModel:
         like = jax.jit(plan.network.initial_variables, out_shardings=plan.shardings).eval_shape(0)
         if self.folder.weights.exists():
             return jax.device_put(self._exported(like), plan.shardings), self.record["training"]
-        # Orbax and the trainer take a second to import, which an export need not wait for.
-        from sr2_jax.runs.checkpoints import Checkpoints
-        from sr2_jax.runs.progress import Progress
-
         with Checkpoints(self.folder.checkpoints, writable=False) as checkpoints:
             average, progress = checkpoints.restore_average(like)
         return average, Progress.from_json(progress).facts()

@@ -15,7 +15,7 @@ class Clock(NamedTuple):
     rows: Array  # (rows,): `now` when each row's average was last brought up to date.
 
     @classmethod
-    def start(cls, rows: int) -> "Clock":
+    def start(cls, rows: int) -> Clock:
         return cls(jnp.zeros((), jnp.int32), jnp.zeros(rows, jnp.int32))
 
 

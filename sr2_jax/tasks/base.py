@@ -133,7 +133,7 @@ class Task(ABC):
         """For a person to read."""
         return "\n".join(self.to_text(np.stack([puzzle, answer])))
 
-    def draw(self, axes: Any, puzzle: np.ndarray, answer: np.ndarray, marks: "Marks") -> None:
+    def draw(self, axes: Any, puzzle: np.ndarray, answer: np.ndarray, marks: Marks) -> None:
         """One answer, on Matplotlib's axes."""
         raise UserError(f"The {self.name} task has no pictures.")
 

@@ -175,7 +175,7 @@ class Custom(FileTask):
 def _question(text: str) -> Any:
     try:
         row = json.loads(text) if text.lstrip().startswith("{") else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         row = None
     if isinstance(row, dict) and (key := named(row, QUESTION_NAMES)):
         return row[key]

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import huggingface_hub
+
 from sr2_jax.errors import UserError
 from sr2_jax.tasks.examples import Examples
 
@@ -29,8 +31,6 @@ class PublishedFile:
 
 
 def download(file: PublishedFile, read: Reader) -> Examples:
-    import huggingface_hub
-
     cached = huggingface_hub.try_to_load_from_cache(
         file.repository, file.filename, repo_type="dataset"
     )

@@ -34,7 +34,7 @@ class Examples:
     group_starts: np.ndarray  # (groups + 1,)
 
     @classmethod
-    def plain(cls, inputs: np.ndarray, labels: np.ndarray) -> "Examples":
+    def plain(cls, inputs: np.ndarray, labels: np.ndarray) -> Examples:
         """Each puzzle in a group of its own, and all on the table's first row."""
         return cls(inputs, labels, np.zeros(len(inputs), np.int32), np.arange(len(inputs) + 1))
 
@@ -49,18 +49,18 @@ class Examples:
     def group_of(self) -> np.ndarray:
         return np.repeat(np.arange(self.groups), np.diff(self.group_starts))
 
-    def take(self, rows: np.ndarray | slice) -> "Examples":
+    def take(self, rows: np.ndarray | slice) -> Examples:
         """Those rows, each in a group of its own."""
         inputs, labels, identifiers = self.inputs[rows], self.labels[rows], self.identifiers[rows]
         return Examples(inputs, labels, identifiers, np.arange(len(inputs) + 1))
 
-    def first(self, groups: int) -> "Examples":
+    def first(self, groups: int) -> Examples:
         """The first so many groups; with 0, all."""
         starts = self.group_starts[: groups + 1 if groups else None]
         end = starts[-1]
         return Examples(self.inputs[:end], self.labels[:end], self.identifiers[:end], starts)
 
-    def seen_in(self, view: View) -> "Examples":
+    def seen_in(self, view: View) -> Examples:
         inputs, labels = view.apply(self.inputs), view.apply(self.labels)
         return Examples(inputs, labels, self.identifiers, self.group_starts)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+lazy from PIL import Image, ImageOps
 
 from sr2_jax.errors import UserError
 from sr2_jax.paths import as_csv, open_text, write_whole
@@ -94,8 +95,6 @@ class Images(FileTask):
 
     def _pixels(self, file: Path) -> np.ndarray:
         """The central square, resized."""
-        from PIL import Image, ImageOps
-
         try:
             with Image.open(file) as image:
                 image.draft("RGB", (self.side, self.side))  # A JPEG decodes faster when smaller.

@@ -15,6 +15,9 @@ from typing import Any
 
 from sr2_jax.errors import UserError
 from sr2_jax.experiments.benchmark.cases import CASES, Case, Problem, Workload
+lazy from sr2_jax.experiments.benchmark import jax_side, torch_side
+lazy from sr2_jax.experiments.benchmark.laptop_model import laptop_weights
+lazy from sr2_jax.experiments.benchmark.profile import write_profile
 
 TURN_SECONDS = 0.3  # A quick workload repeats within a turn, as it would in a run.
 CASE_SECONDS = 6
@@ -31,14 +34,10 @@ _workload: Workload  # A side's process holds one.
 
 
 def _train_laptop(task: str) -> Any:
-    from sr2_jax.experiments.benchmark.laptop_model import laptop_weights
-
     return laptop_weights(task)
 
 
 def _prepare_jax(*arguments: Any) -> Problem:
-    from sr2_jax.experiments.benchmark import jax_side
-
     global _workload
     _workload, problem = jax_side.prepare(*arguments)
     return problem
@@ -49,8 +48,6 @@ def _import_torch(compiled: bool) -> None:
 
 
 def _prepare_torch(problem: Problem, compiled: bool) -> None:
-    from sr2_jax.experiments.benchmark import torch_side
-
     global _workload
     _workload = torch_side.prepare(problem, compiled)
 
@@ -63,8 +60,6 @@ def _take_turn(times: int) -> dict[str, Any]:
 
 
 def _profile(folder: str) -> None:
-    from sr2_jax.experiments.benchmark.profile import write_profile
-
     write_profile(_workload.run, Path(folder))
 
 

@@ -45,7 +45,7 @@ class Table:
     def text(self) -> str:
         rows = [[_one_line(cell) for cell in row] for row in self.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
         rule = "  ".join("-" * width for width in widths)
         return "\n".join(
             [_one_line(self.title), "", lines[0], rule, *lines[1:], "", *map(_one_line, self.notes)]

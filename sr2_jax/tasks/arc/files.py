@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pooch
 
 from sr2_jax.errors import UserError
 from sr2_jax.paths import cache_folder, check_size, read_json
@@ -56,8 +57,6 @@ class ArcTask:
 
 
 def download(benchmark: str) -> Path:
-    import pooch
-
     folder, source = cache_folder() / benchmark, os.environ.get("SR2_ARC_SOURCE", SOURCE)
     for name, digest in SHA256[benchmark].items():
         file = f"arc-agi_{name}.json"

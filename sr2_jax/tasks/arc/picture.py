@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from sr2_jax.paths import write_figure
 from sr2_jax.tasks.arc.files import Pair
@@ -25,8 +26,6 @@ def draw_grid(axes: Any, grid: np.ndarray | None, title: str) -> None:
 
 def draw_task(path: Path, title: str, pairs: list[Pair], tests: list[list]) -> None:
     """Each of `tests` holds the grids that HEADINGS names."""
-    from matplotlib.figure import Figure
-
     rows, columns = 2 + len(tests), max(len(pairs), len(HEADINGS))
     figure = Figure(figsize=(1.9 * columns, 1.9 * rows))
     figure.suptitle(title, parse_math=False)

@@ -20,8 +20,8 @@ def _toy(name: str, side: int, scored: bool) -> ArcTask:
     rule = rng.integers(3)
 
     def pair() -> tuple[np.ndarray, np.ndarray]:
-        shape = rng.integers(3, min(side, 8) + 1, 2)
-        grid = rng.choice(np.array([0, old, other], np.uint8), shape, p=[0.6, 0.2, 0.2])
+        shape = rng.integers(3, min(side, 8) + 1, 2).tolist()
+        grid = np.array([0, old, other], np.uint8)[rng.choice(3, shape, p=[0.6, 0.2, 0.2])]
         above = np.pad(grid, ((1, 0), (0, 0)))[:-1]
         shadow = np.where((grid == 0) & (above == old), new, grid)
         return grid, (np.where(grid == old, new, grid), above, shadow)[rule]

@@ -36,7 +36,7 @@ class Variants:
     trained_pairs: np.ndarray  # Digests of all that the weights have been trained on.
 
     @classmethod
-    def of(cls, rows: list[tuple[str, int, str]], tasks: Iterable[ArcTask] = ()) -> "Variants":
+    def of(cls, rows: list[tuple[str, int, str]], tasks: Iterable[ArcTask] = ()) -> Variants:
         names = list(dict.fromkeys(name for name, _, _ in rows))
         index = {name: place for place, name in enumerate(names)}
         digests = {task.name: task_digest(task) for task in tasks}
@@ -68,7 +68,7 @@ class Variants:
     def undo(self, grid: np.ndarray, row: int) -> np.ndarray:
         return grids.restored(grid, self.symmetry[row], self.colours[row])
 
-    def extended(self, tasks: list[ArcTask], count: int, trained: Iterable[Pair]) -> "Variants":
+    def extended(self, tasks: list[ArcTask], count: int, trained: Iterable[Pair]) -> Variants:
         """With new rows, after the old, for the tasks that have none."""
         new = [task for task in tasks if task.name not in self.index]
         drawn = [draw_variants(task, count) for task in new]
