@@ -67,6 +67,22 @@ def test_the_first_settled_attempt_or_else_the_surest_is_kept(seed):
     assert all((some.inputs != examples.inputs[some.identifiers]).any() for some in calls[1:])
 
 
+def test_with_checking_the_rules_overrule_confidence():
+    examples, seen = generated("sudoku"), []
+
+    def solve(some, attempt):
+        """Sure and wrong at first, then unsure and right."""
+        seen.append(attempt)
+        ones, first = np.ones(len(some), int), len(seen) == 1
+        return Solved(some.inputs if first else some.labels, ones, ones, ones * float(first))
+
+    checked = solve_in_attempts(solve, SUDOKU, examples, Budget(1, attempts=5, checked=True))
+    assert (checked.answers == examples.labels).all() and len(seen) == 2
+    seen.clear()
+    own = solve_in_attempts(solve, SUDOKU, examples, Budget(1, attempts=5))
+    assert (own.answers == examples.inputs).all() and len(seen) == 1
+
+
 @pytest.mark.parametrize(("overrides", "noise"), [(GUESSING, 0), ({}, 0.5), ({}, 0)])
 def test_attempts_differ_by_their_draws_and_by_nothing_else(overrides, noise):
     """On mazes, which have no views."""

@@ -57,7 +57,7 @@ def test_pairs_come_back_as_they_were_written(tmp_path_factory, form, suffix, da
 
 def test_npz_with_more_than_256_symbols(tmp_path):
     x = np.arange(600).reshape(100, 2, 3)
-    np.savez(tmp_path / "grids.npz", inputs=x, labels=x[:, 0, 0])
+    np.savez(tmp_path / "grids.npz", inputs=1.0 * x, labels=x[:, 0, 0])
     task, examples = read(tmp_path / "grids.npz")
     assert (task.vocabulary, task.shape) == (602, (2, 3))
     assert task.to_text(examples.labels[-1:]) == ["[[594]]"]

@@ -40,6 +40,7 @@ def boxed(puzzle, between, bar, rule, edge=""):
 LAYOUTS = {
     "line": lambda p: p,
     "rated": lambda p: f"0000183b305c {p}  1.2 # by someone",
+    "after an error cell": lambda p: f"#N/A,{p}",
     "numbered": lambda p: f"12: {p}",
     "with a solution": lambda p: f'7,"{p}",{SOLUTIONS[0]},easy',
     "solution first": lambda p: f"{SOLUTIONS[0]};{p}",
@@ -100,6 +101,8 @@ GRID = parts(PUZZLES[2], 9)
         (PUZZLES[2][1:], "line 3: 80 cells"),
         (PUZZLES[2] + "5 3.4", "line 3: 82 cells"),
         ("a" + PUZZLES[2][1:], "line 3: 'a' is neither"),
+        (f"{PUZZLES[2][1:]},{SOLUTIONS[2]}", "line 3: 80 cells"),
+        (f"4.3E+78,{SOLUTIONS[2]}", "line 3: a spreadsheet has rounded"),
         ("4,3E+78", "line 3: a spreadsheet has rounded"),
         ("5" + "." * 9 + "5" + "." * 70, "line 3: clashing clues: 5 twice in box 1"),
         ("\n".join(GRID[1:]), "line 3: 8 rows"),

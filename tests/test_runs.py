@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -13,7 +12,7 @@ import filelock
 import jax
 import numpy as np
 import pytest
-from harness import ROOT, assert_close, config, csv_text, generated, launch, settings_for
+from harness import ROOT, assert_close, config, csv_text, generated, settings_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sr2_jax import UserError
@@ -246,12 +245,19 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before(finished, copy, capsys):
 
 
 def test_a_disk_that_fills_leaves_the_last_checkpoint(finished, copy):
-    def tiny_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
     longer = "--config=sudoku:smoke", f"--workdir={copy}", "--config.train.updates=20"
+    tiny_files = (
+        "bash",
+        "-c",
+        'ulimit -f 20; exec "$@"',
+        "-",
+        sys.executable,
+        "-m",
+        "sr2_jax",
+        "train",
+    )
     no_cache = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    done = launch("train", *longer, preexec_fn=tiny_files, env=no_cache)
+    done = subprocess.run([*tiny_files, *longer], capture_output=True, text=True, env=no_cache)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "could not be saved" in done.stderr and "update 16 is intact" in done.stderr
     assert_close(weights(copy), weights(finished), 0)

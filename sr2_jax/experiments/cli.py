@@ -160,9 +160,16 @@ def _stop(message: object, status: int, at_once: bool = False) -> NoReturn:
     sys.exit(status)
 
 
+def _without_echoes(raised: Any) -> None:
+    """After a failed save, TensorStore reports each write that was still under way."""
+    if str(raised.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(raised)
+
+
 def main(command: str | None = None) -> None:
     arguments = [command, *sys.argv[1:]] if command else sys.argv[1:]
     bad_input = 2 if arguments[:1] == ["solve"] else 1
+    sys.unraisablehook = _without_echoes
     if "--json" in arguments:  # Native libraries print to standard output too.
         sys.stdout = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)

@@ -71,6 +71,8 @@ def evaluate(
     asked = {"limit": limit, "attempts": attempts, "noise": noise, "variants": variants}
     given = {f"eval.{name}": value for name, value in asked.items() if value is not None}
     settings, task, record = to_settings(model.settings, given), model.task, model.record
+    if checked and not task.has_rules:
+        raise UserError(f"The {task.name} task has no rules to check an answer by.")
     budget = dataclasses.replace(
         Budget.of(settings),
         segments=settings.model.n if segments is None else segments,

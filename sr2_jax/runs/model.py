@@ -26,10 +26,9 @@ from sr2_jax.steps.solver import Attempt, Solver, replay
 from sr2_jax.tasks.examples import Examples, Question
 lazy from sr2_jax.runs.pictures import draw_answer
 
-ATTEMPTS = 8  # For a model that was scored on one.
-PATIENCE = (
-    4  # Where attempts would all be the same, a wrong answer gets so many times the segments.
-)
+# A wrong answer gets so many times the attempts that the model was scored with or, where attempts
+# would all be the same, so many times the segments.
+PATIENCE = 4
 
 
 def load(path: str | Path = f"{BUNDLED}sudoku", config: ConfigDict | None = None) -> Model:
@@ -66,8 +65,8 @@ class Model:
             budget = dataclasses.replace(budget, segments=segments)
         if not self.task.has_rules:
             return budget
-        if attempts is None and budget.attempts == 1 and attempts_differ(settings):
-            budget = dataclasses.replace(budget, attempts=ATTEMPTS)
+        if attempts is None and attempts_differ(settings):
+            budget = dataclasses.replace(budget, attempts=PATIENCE * budget.attempts)
         return dataclasses.replace(budget, early_exit=DEFAULT_CONFIDENCE, checked=True)
 
     def solve(self, puzzles: str | Path | Iterable[Any], **budget: Any) -> list[Answer]:

@@ -126,7 +126,12 @@ def arc_changes(updates_per_epoch: float) -> dict[str, Overrides]:
         | {"halting.rule": "positive", "optimizer.lr": 1e-3, "data.variants": 127},
         "laptop": toys
         | {"model.width": 64, "model.inner": 96, "model.m": 4, "model.n": 3, "data.side": 10}
-        | {"data.variants": 7, "train.updates": 3000, "optimizer.lr": 4e-3},
+        | {
+            "data.variants": 7,
+            "optimizer.table_lr": 3e-3,
+            "train.updates": 3000,
+            "optimizer.lr": 4e-3,
+        },
         "smoke": toys | {"data.variants": 3},
         "trm": {"model.m": 4},
         "trm,paper": brief,

@@ -210,6 +210,14 @@ def _rows(side: Any, form: str, place: str) -> list[list[Symbol]]:
         raise UserError(f"{place}: a side is text, a list, or a list of rows of one length.")
     if not rows[0]:
         raise UserError(f"{place}: the question or the answer is empty.")
-    if not {type(symbol) for row in rows for symbol in row} <= {str, int}:
-        raise UserError(f"{place}: a symbol is text or a whole number.")
-    return rows
+    if {type(symbol) for row in rows for symbol in row} <= {str, int}:
+        return rows
+    return [[_symbol(value, place) for value in row] for row in rows]
+
+
+def _symbol(value: Any, place: str) -> Symbol:
+    if type(value) is str:
+        return value
+    if type(value) not in (int, bool, float) or not float(value).is_integer():
+        raise UserError(f"{place}: a symbol is text or a whole number, not {value!r:.40}.")
+    return int(value)

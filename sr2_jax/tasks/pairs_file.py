@@ -33,7 +33,7 @@ def as_list(side: Any) -> Any:
     if isinstance(side, str) and re.match(r"\s*(\[.*\w|-?\d+\s*$)", side, re.DOTALL):
         with contextlib.suppress(ValueError, RecursionError):
             side = json.loads(side)
-    return [side] if type(side) is int else side
+    return [side] if type(side) in (int, float, bool) else side
 
 
 def named(names: Any, known: tuple[str, ...]) -> str | None:

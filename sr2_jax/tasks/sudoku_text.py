@@ -16,6 +16,7 @@ WHOLE = re.compile(rf"(?<![^{SPACING}]){CELL}{{81}}(?![^{SPACING}])")
 WORD = re.compile(rf"[^{SPACING}]+")
 COMMENT = re.compile(r"(#|//).*")
 RULE = re.compile(r"[-_*\s|]*[+:'=\u2500][^\w.]*")  # Never a row, even of nine dashes.
+ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 LABEL = re.compile(r"^\W*[^\W\dxX_][^:=]*[:=]|^\s*\d{4}-\d\d-\d\d\b")  # "Puzzle 3:", or a date
 OTHER_BLANKS = str.maketrans(
     {"?": ".", "·": ".", "•": ".", "–": "-", "—": "-", "…": "...", "\ufeff": ""}
@@ -55,8 +56,13 @@ def find_sudokus(lines: Iterable[str]) -> Iterator[Found]:
 def _cells(line: str) -> str | None:
     """The line's cells: "" for an empty line, a rule or a comment, and None for a title."""
     line = line.rstrip("\r\n").translate(OTHER_BLANKS)
-    if whole := WHOLE.findall(line.partition("#")[0]):
-        return min(whole, key=lambda cells: not set(cells) & set(BLANKS))  # Not its solution.
+    bare = re.split(r"#\s|//", line)[0]
+    if WHOLE.search(bare):
+        # The puzzle and not its solution, even if the puzzle is a cell short or has been rounded.
+        grids = [word for word in WORD.findall(bare) if len(re.findall(CELL, word)) >= 70]
+        rounded = ROUNDED.search(bare)
+        whole = min(grids, key=lambda cells: not set(cells) & set(BLANKS))
+        return rounded[0].ljust(81) if rounded and not set(whole) & set(BLANKS) else whole
     if line.lstrip().startswith(("#", "//")):
         return None if re.search(r"\w", line) else ""
     line, labelled = LABEL.subn("", COMMENT.sub("", line))
@@ -74,8 +80,8 @@ def _cells(line: str) -> str | None:
         return "".join(words[:9])  # Nine rows on a line, and a rating.
     if len(words) == 162 == len(cells):
         return cells[:81]  # A column for each cell, and for each of the solution's.
-    if rounded := re.search(r"\d[.,]\d+E\+\d\d", line):
-        return rounded[0].ljust(81, "0")
+    if rounded := ROUNDED.search(line):
+        return rounded[0].ljust(81)
     longest = max(words, key=len)
     cells = longest if len(longest) >= 45 else cells
     readable = len(re.findall(CELL, cells))

@@ -131,7 +131,7 @@ def as_grid(rows: Any) -> np.ndarray:
     if not isinstance(rows, list) or len({len(row) for row in rows}) != 1:
         raise ValueError("a grid needs one or more rows, all of one length")
     grid = np.array(rows)
-    if grid.ndim != 2 or grid.dtype.kind != "i" or grid.min() < 0 or grid.max() >= grids.COLOURS:
+    if grid.ndim != 2 or not grid.size or not np.isin(grid, range(grids.COLOURS)).all():
         raise ValueError("a grid's cells are whole numbers from 0 to 9")
     if max(grid.shape) > grids.MAX_SIDE:
         raise ValueError(f"a grid is {grid.shape[0]}×{grid.shape[1]}; the limit is 30×30")
