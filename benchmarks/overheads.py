@@ -6,6 +6,7 @@ peak     the best speed of one large matrix product
 data     reading, scoring, generating and augmenting
 scaling  time and compile time against M, N and the number of puzzles
 methods  an update of each method, at a size that nothing was tuned to
+table    an update with a small puzzle table, and with one of ARC-1's size
 """
 
 import dataclasses
@@ -35,8 +36,10 @@ from sr2_jax.runs.networks import build_network
 from sr2_jax.runs.scoring import Scored
 from sr2_jax.runs.train import train
 from sr2_jax.settings import Data
-from sr2_jax.steps.plan import plan_solving
+from sr2_jax.steps.plan import plan_solving, plan_training
+from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.solver import NEVER
+from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
 from sr2_jax.tasks.examples import Answers
 from sr2_jax.tasks.sudoku import Sudoku
@@ -171,8 +174,32 @@ def methods(scratch: Path) -> None:
         print(f"{name:21} {time_taken:.3f} s {each.about['flops'] / time_taken / 1e9:5.0f} GFLOP/s")
 
 
+def table(scratch: Path) -> None:
+    size = {"data.path": "generated", "data.side": 8, "data.test_size": 8, "data.train_size": 8}
+    size |= {"model.m": 1, "train.batch_size": 8, "halting.continue_every": 1}
+    settings = to_settings(get_config("arc1"), size)
+    task = TASKS["arc1"].fitted(settings.data)
+    batch = Batches(task, task.split(settings.data, "train").examples, settings)(0)
+
+    def timer(rows: int) -> Callable[[], float]:
+        network = build_network(settings, 64, rows, task)
+        updater = Updater(plan_training(network, 8, settings.compute), settings)
+        state = updater.initial_state(0, batch.puzzles)
+
+        def update() -> None:
+            nonlocal state
+            state, _ = jax.block_until_ready(updater.update(state, batch, rates_at(2, 0, settings)))
+
+        update()
+        return partial(seconds, update)
+
+    sizes = task.table_rows, 876_696
+    for rows, taken in zip(sizes, medians(*map(timer, sizes), turns=15), strict=True):
+        print(f"{rows:,} rows of 512: {taken:.3f} s an update")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, run, peak, data, methods, scaling)}
+    parts = {part.__name__: part for part in (start, run, peak, data, methods, scaling, table)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:
