@@ -5,9 +5,10 @@ also learns how large its answer is. The symbols follow from token 2 on.
 """
 
 import copy
-import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +38,8 @@ class Custom(FileTask):
     # How a side is written: as "characters", as "words" between spaces, as a "list", as a "grid",
     # or as the "tokens" of a built folder, which stand for themselves.
     form = "characters"
+    _token_of: dict[Symbol, int] = {}
+    _read: dict[Path, Examples]  # A lone file serves two splits.
 
     @property
     def vocabulary(self) -> int:
@@ -52,10 +55,10 @@ class Custom(FileTask):
     def restored(self, state: dict[str, Any]) -> Self:
         task = copy.copy(self)
         task.symbols, task.shape, task.form = state["symbols"], tuple(state["shape"]), state["form"]
-        task._token_of = {str(s): token for token, s in enumerate(task.symbols, task._first_token)}
+        numbered = list(enumerate(task.symbols, task._first_token))
+        task._token_of = {key: token for token, symbol in numbered for key in _spellings(symbol)}
+        task._read = {}
         return task
-
-    _token_of: dict[str, int] = {}
 
     def fitted(self, data: Data) -> Self:
         """Works out the form, the symbols and the canvas from every split."""
@@ -78,17 +81,18 @@ class Custom(FileTask):
                     yield from ((f"{file}, {place}", side) for side in pair)
 
         form = _common_form(side for _, side in sides())
-        seen: dict[str, Symbol] = {}
+        seen: set[Symbol] = set()
         height = width = 1
         for place, side in sides():
             rows = _rows(side, form, place)
-            seen.update((str(symbol), symbol) for row in rows for symbol in row)
-            height, width = max(height, len(rows)), max(width, *map(len, rows))
+            seen.update(*rows)
+            height, width = max(height, len(rows)), max(width, len(rows[0]))
             if height * width > MAX_CELLS:
                 raise UserError(f"{place}: {height * width:,} cells; the limit is {MAX_CELLS:,}.")
             if len(seen) + 2 > MAX_VOCABULARY:
                 raise UserError(f"{place}: more than the limit of {MAX_VOCABULARY - 2:,} symbols.")
-        symbols_in_order = [seen[key] for key in sorted(seen, key=lambda key: (len(key), key))]
+        ordered = sorted(seen, key=lambda s: (len(str(s)), str(s), isinstance(s, int)))
+        symbols_in_order = list({str(symbol): symbol for symbol in ordered}.values())
         return self.restored({"symbols": symbols_in_order, "shape": (height, width), "form": form})
 
     def encode(self, side: Any, place: str = "the puzzle") -> np.ndarray:
@@ -100,10 +104,10 @@ class Custom(FileTask):
             )
         canvas = np.full(self.shape, self._first_token and BEYOND, token_type(self.vocabulary))
         try:
-            tokens = [[self._token_of[str(symbol)] for symbol in row] for row in rows]
+            tokens = np.fromiter(map(self._token_of.__getitem__, chain(*rows)), canvas.dtype)
         except KeyError as error:
             raise UserError(f"{place}: this model has no symbol {error}.") from None
-        canvas[: len(rows), : len(rows[0])] = tokens
+        canvas[: len(rows), : len(rows[0])] = tokens.reshape(len(rows), -1)
         return canvas.ravel()
 
     def decode(self, tokens: np.ndarray) -> Any:
@@ -123,7 +127,9 @@ class Custom(FileTask):
             if (vocabulary, examples.inputs.shape[1]) != (self.vocabulary, self.shape[1]):
                 raise UserError(f"{path} has other tokens or another length than this model.")
             return examples
-        return self._encoded(path, read_pairs(path))
+        if path not in self._read:
+            self._read[path] = self._encoded(path, read_pairs(path))
+        return self._read[path]
 
     def _encoded(self, source: Path | str, pairs: Iterable[Pair]) -> Examples:
         tokens = bytearray()  # A list of small arrays would take several times the room.
@@ -158,11 +164,11 @@ class Custom(FileTask):
     def questions(self, lines: Iterable[str]) -> Iterator[Question]:
         """One on each line, bare or as a JSON object, or a CSV file's question column."""
         lines = iter(lines)
-        start = list(itertools.islice(lines, 5))
-        numbered: Iterable[tuple[int, str]] = enumerate(itertools.chain(start, lines), 1)
+        start = list(islice(lines, 5))
+        numbered: Iterable[tuple[int, str]] = enumerate(chain(start, lines), 1)
         for number, header in enumerate(map(as_header, start), 1):
             if header:
-                numbered = question_column(itertools.chain(start[number:], lines), header, number)
+                numbered = question_column(chain(start[number:], lines), header, number)
                 break
         for number, text in numbered:
             if text.strip():
@@ -170,6 +176,12 @@ class Custom(FileTask):
                     yield Question(f"line {number}", self.encode(_question(text), ""))
                 except UserError as error:
                     yield Question(f"line {number}", error=str(error).strip(": ."))
+
+
+def _spellings(symbol: Symbol) -> list[Symbol]:
+    """7 and "7" are one symbol."""
+    text = str(symbol)
+    return [text, int(text)] if re.fullmatch(r"0|-?[1-9][0-9]{0,30}", text) else [text, symbol]
 
 
 def _question(text: str) -> Any:
@@ -205,12 +217,14 @@ def _rows(side: Any, form: str, place: str) -> list[list[Symbol]]:
     side = side if form in ("characters", "words") else as_list(side)
     if type(side) in (str, int):
         side = list(str(side).strip()) if form == "characters" else str(side).split()
+        if side:
+            return [side]
     rows = side if _form_of(side) == "grid" else [side]
     if not all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
         raise UserError(f"{place}: a side is text, a list, or a list of rows of one length.")
     if not rows[0]:
         raise UserError(f"{place}: the question or the answer is empty.")
-    if {type(symbol) for row in rows for symbol in row} <= {str, int}:
+    if set(map(type, chain(*rows))) <= {str, int}:
         return rows
     return [[_symbol(value, place) for value in row] for row in rows]
 
