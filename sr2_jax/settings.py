@@ -63,6 +63,7 @@ class Train:
     targets: Literal["answer", "progressive"] | Callable[..., Any] = "answer"
     ramp: int = within(0, 0)
     hints: float = within(0.7, 0, 1)
+    extra_clues: float = within(0.0, 0, 1)
 
 
 @dataclass(frozen=True)

@@ -121,3 +121,11 @@ def test_each_segment_is_aligned_with_its_own_target():
     three = settings_for("smoke", {"train.targets": echo_then_answer, "model.n": 3})
     with pytest.raises(UserError, match=r"shape \(8, 3, 81\)"):
         Batches(SUDOKU, generated("sudoku"), three)(0)
+
+
+def test_extra_clues_are_right_and_for_their_share_of_puzzles():
+    settings = settings_for("smoke", {"train.batch_size": 400, "train.extra_clues": 0.25})
+    tokens, targets, _ = Batches(SUDOKU, generated("sudoku"), settings)(0).puzzles
+    clues = (tokens != 1).sum(1)
+    assert ((tokens == 1) | (tokens == targets[:, 0])).all()
+    assert clues.min() == 36 and clues.max() > 75 and 0.18 < (clues > 36).mean() < 0.32

@@ -16,6 +16,9 @@ from sr2_jax.model.network import count_parameters
 from sr2_jax.model.recurrence import Recurrence
 from sr2_jax.runs.batches import Batches
 from sr2_jax.runs.networks import build_network
+from sr2_jax.steps.plan import plan_training
+from sr2_jax.steps.schedule import rates_at
+from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
 
 M = N = 16
@@ -188,6 +191,20 @@ def test_cost():
 def test_a_method_that_cannot_work_is_refused(phases):
     with pytest.raises(UserError):
         Method(phases)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TASKS)
+def test_the_fast_recipe_lowers(name):
+    few = {"data.path": "generated", "data.train_size": 4, "data.test_size": 4, "data.variants": 1}
+    settings = settings_for("fast", few | {"train.batch_size": 4}, name)
+    task = TASKS[name].fitted(settings.data)
+    batch = Batches(task, task.split(settings.data, "train").examples, settings)(0)
+    network = build_network(settings, batch.puzzles.tokens.shape[1], task.table_rows, task)
+    updater = Updater(plan_training(network, 4, settings.compute), settings)
+    state = updater.initial_state.eval_shape(0, batch.puzzles)
+    _, metrics = updater.update.lower(state, batch, rates_at(1, 0, settings)).out_info
+    assert metrics.by_segment.shape[0] == settings.model.n
 
 
 @pytest.mark.slow

@@ -39,6 +39,11 @@ def test_solve(model):
         model.solve([PUZZLES[0], PUZZLES[1][1:]])
 
 
+def test_the_easiest_puzzles_are_not_lost_to_early_confidence(model, shared):
+    for name in ("sudoku.txt", "sudoku_100.csv"):
+        assert all(answer.valid for answer in model.solve(shared / "data/sudoku-files" / name))
+
+
 def test_trace_and_states(model):
     tokens, m = model.tokens(PUZZLES[:2]), model.settings.model.m
     logits, states = model.trace(tokens), model.states(tokens, segments=3)
@@ -68,8 +73,10 @@ def test_the_command_answers_what_it_can_and_its_status_tells(tmp_path, capsys):
     with pytest.raises(UserError, match="no file"):
         cli.run(["solve", "puzzels.txt"])
     path.write_text(PUZZLES[0], "utf-16")
-    with pytest.raises(UserError, match="not UTF-8"):
-        cli.run(["solve", str(path)])
+    capsys.readouterr()
+    assert cli.run(["solve", PUZZLES[0], str(path), str(tmp_path), PUZZLES[1], "--json"]) == 2
+    out, err = capsys.readouterr()
+    assert [row["answer"] for row in json.loads(out)] == SOLUTIONS[:2] and "not UTF-8" in err
 
 
 def test_mazes_of_two_sizes_from_standard_input():

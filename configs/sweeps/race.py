@@ -2,7 +2,7 @@
 
 python launch/sweep.py --sweep=configs/sweeps/race.py:laptop --config.train.minutes=3
 
-All three have width 64, and a batch and a rate that suit them at that size.
+All three have width 64, and a small batch and a high rate to suit that size.
 """
 
 from ml_collections import ConfigDict
@@ -28,9 +28,10 @@ WIDTH = {"model.width": 64, "model.inner": 128, "eval.attempts": 1}
 def get_sweep(recipe: str) -> ConfigDict:
     sr2 = AS_PUBLISHED | {"halting.rule": "off", "optimizer.name": "adam_atan2"}
     trm = AS_PUBLISHED | {"model.mixer": "mlp", "model.m": 2, "optimizer.name": "adam_atan2_raw"}
+    ours = {"train.batch_size": 8, "optimizer.lr": 3e-3}
     cells = [
         cell(f"sudoku:{recipe}", WIDTH | sr2, label="The paper's SR²"),
         cell(f"sudoku:trm,{recipe}", WIDTH | trm, label="TRM, MLP variant"),
-        cell(f"sudoku:{recipe}", WIDTH | {"train.batch_size": 8}, label=f"Ours, {recipe}"),
+        cell(f"sudoku:{recipe}", WIDTH | ours, label=f"Ours, {recipe}"),
     ]
     return ConfigDict({"title": "Accuracy against time", "layout": "race", "cells": cells})

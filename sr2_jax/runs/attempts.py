@@ -48,6 +48,8 @@ class Budget:
         exit_at = self.early_exit or NEVER
         if index == 0:
             return Attempt(self.segments, exit_at), None
+        if self.checked:  # The network may have been sure too soon, and would be so again.
+            exit_at = NEVER
         rng = np.random.default_rng([self.seed, index])
         view = task.symmetries(rng, 1, cells) if task.has_views else None
         return Attempt(self.segments, exit_at, self.noise, int(rng.integers(1, 2**31))), view

@@ -61,6 +61,9 @@ class Batches:
             pixels = self.task.pixels
             inputs = made[0] if pixels else self._checked("augment", made[0], inputs.shape)
             labels = self._checked("augment", made[1], labels.shape)
+        if train.extra_clues:
+            shown = rng.random((size, 1)) * (rng.random((size, 1)) < train.extra_clues)
+            inputs = np.where(rng.random(inputs.shape) < shown, labels, inputs)
         return Batch(
             Puzzles(inputs, self._targets(inputs, labels), identifiers),
             minimum_segments=draw_minimum_segments(rng, size, n, settings.halting),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from sr2_jax.mechanisms.losses import log_stablemax
@@ -53,7 +54,7 @@ def _spread(segments: int, at_most: int) -> np.ndarray:
 
 
 def _figure(panels: int) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(3 * panels, 3.4), layout="constrained")
+    figure = Figure(figsize=(3 * panels, 3.6), layout=ConstrainedLayoutEngine(h_pad=0.1))
     figure.supxlabel(LEGEND, fontsize=8)
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 

@@ -37,7 +37,12 @@ def solve(
     models: dict[str, Model] = {}
     counts: Counter[bool | str | None] = Counter()
     for source in sources:
-        name = workdir or BUNDLED + ("maze" if source.holds_mazes() else "sudoku")
+        try:
+            name = workdir or BUNDLED + ("maze" if source.holds_mazes() else "sudoku")
+        except (UserError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            counts["unread"] += 1
+            continue
         model = models[name] = models.get(name) or load(name, config)
         for found in _answers(model, source, model.budget(**budget)):
             question = found.question if isinstance(found, Answer) else found

@@ -48,6 +48,8 @@ class Task(ABC):
         """Refuses what this task cannot run with, before any data is read."""
         if settings.model.symbols and not self.interchangeable:
             raise UserError(f"model.symbols needs interchangeable symbols; {self.name} has none.")
+        if settings.train.extra_clues and self.name != "sudoku":
+            raise UserError("train.extra_clues is for Sudoku.")
 
     # Training
 
