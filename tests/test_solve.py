@@ -48,7 +48,7 @@ def test_trace_and_states(model):
     tokens, m = model.tokens(PUZZLES[:2]), model.settings.model.m
     logits, states = model.trace(tokens), model.states(tokens, segments=3)
     assert logits.shape == (model.settings.model.n, 2, 81, 11)
-    np.testing.assert_array_equal(logits[-1].argmax(-1), EASY.labels[:2])
+    np.testing.assert_array_equal(logits[3].argmax(-1), EASY.labels[:2])
     assert states.shape == (3 * m, 2, 729, model.settings.model.width)
     from_states = (states[m - 1 :: m] @ model.variables["params"]["head"]).reshape(3, 2, 81, 9)
     np.testing.assert_allclose(from_states, logits[:3, ..., 2:], rtol=1e-3, atol=1e-3)
