@@ -118,7 +118,7 @@ def test_a_failed_cell_stops_no_other_and_a_rerun_does_what_is_left(tmp_path):
     done = launch(*arguments)
     assert (
         done.returncode == 0
-        and "seed0, finished" in done.stderr
+        and "1 of 2 cells are finished" in done.stderr
         and "seed0: solves" not in done.stdout
     )
 
