@@ -56,6 +56,16 @@ LAYOUTS = {
     "unicode": lambda p: boxed(p, " ", " │ ", "──────┼───────┼──────"),
     "bands": lambda p: boxed(p, " ", "  ", "") + "\n",
     "double spaced": lambda p: "\n\n".join(parts(p, 9)) + "\n",
+    "cells and a rating": lambda p: f"easy,{','.join(p)},2.5",
+    "a note on a row": lambda p: "  hard\n".join(parts(p, 9)),
+    "commented bands": lambda p: boxed(p, "", "", "# next band") + "\n",
+    "named rows": lambda p: (
+        "\n  1 2 3 4 5 6 7 8 9\n"
+        + "\n".join(
+            f"{name} {' '.join(row)}" for name, row in zip("ABCDEFGHI", parts(p, 9), strict=True)
+        )
+    ),
+    "json": lambda p: json.dumps({"id": 3, "puzzle": p, "solution": SOLUTIONS[0]}),
     "python": lambda p: "[" + ",\n ".join(f"[{', '.join(row)}]" for row in parts(p, 9)) + "]",
 }
 
@@ -82,6 +92,10 @@ def test_a_spreadsheet_with_empty_cells(separator):
 @pytest.mark.parametrize("rule", ["---------", "---|---|---", "---+---+---"])
 def test_nine_dashes_are_a_rule_where_blanks_are_dots(rule):
     assert read(SUDOKU, boxed(PUZZLES[0], "", "|", rule)) == PUZZLES[:1]
+
+
+def test_several_puzzles_on_one_line():
+    assert read(SUDOKU, json.dumps([PUZZLES[0], SOLUTIONS[0], *PUZZLES[1:]])) == PUZZLES
 
 
 def test_real_files(shared):

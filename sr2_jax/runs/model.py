@@ -1,10 +1,10 @@
 """A trained model to put questions to: what `sr2_jax.load` returns."""
 
-import dataclasses
 import functools
 import itertools
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from sr2_jax.runs.config import BUNDLED, attempts_differ, to_settings
 from sr2_jax.runs.questions import questions_in
 from sr2_jax.runs.saved import SavedModel
 from sr2_jax.runs.scoring import answer, passes
-from sr2_jax.settings import DEFAULT_CONFIDENCE, Settings
+from sr2_jax.settings import DEFAULT_CONFIDENCE
 from sr2_jax.steps.plan import plan_solving
 from sr2_jax.steps.solver import Attempt, Solver, replay
 from sr2_jax.tasks.examples import Examples, Question
@@ -57,17 +57,16 @@ class Model:
     ) -> Budget:
         """Where rules can check an answer, a puzzle stops early, and goes on if it was wrong."""
         asked = {"eval.attempts": attempts, "eval.noise": noise, "eval.variants": variants}
-        settings: Settings = to_settings(
-            self.settings, {k: v for k, v in asked.items() if v is not None}
-        )
+        given = {name: value for name, value in asked.items() if value is not None}
+        settings = to_settings(self.settings, given)
         budget = Budget.of(settings)
         if segments is not None:
-            budget = dataclasses.replace(budget, segments=segments)
+            budget = replace(budget, segments=segments)
         if not self.task.has_rules:
             return budget
         if attempts is None and attempts_differ(settings):
-            budget = dataclasses.replace(budget, attempts=PATIENCE * budget.attempts)
-        return dataclasses.replace(budget, early_exit=DEFAULT_CONFIDENCE, checked=True)
+            budget = replace(budget, attempts=PATIENCE * budget.attempts)
+        return replace(budget, early_exit=DEFAULT_CONFIDENCE, checked=True)
 
     def solve(self, puzzles: str | Path | Iterable[Any], **budget: Any) -> list[Answer]:
         """One answer for each puzzle: text as in a file, an array, or a `Path` to a file of them.
@@ -89,47 +88,41 @@ class Model:
 
     def misfit(self, question: Question) -> str | None:
         try:
-            self._solver(len(question.tokens), True)  # type: ignore[arg-type]
+            self._solver(len(question.tokens), True)
         except UserError as error:
             return str(error)
         return None
 
     def answer(self, questions: Sequence[Question], budget: Budget) -> list[Answer]:
-        runs = itertools.groupby(questions, lambda question: np.size(question.tokens))  # type: ignore[arg-type]
+        runs = itertools.groupby(questions, lambda question: question.tokens.size)
         answers = [found for _, alike in runs for found in self._answer(list(alike), budget)]
         wrong = [index for index, found in enumerate(answers) if found.valid is False]
         if wrong and budget.early_exit and not attempts_differ(self.settings) and not budget.noise:
-            longer = dataclasses.replace(
-                budget, segments=PATIENCE * budget.segments, early_exit=None
-            )
-            for index, found in zip(
-                wrong, self.answer([questions[i] for i in wrong], longer), strict=True
-            ):
+            longer = replace(budget, segments=PATIENCE * budget.segments, early_exit=None)
+            again = self.answer([questions[index] for index in wrong], longer)
+            for index, found in zip(wrong, again, strict=True):
                 found.segments += answers[index].segments
                 answers[index] = found
         return answers
 
     def _answer(self, questions: list[Question], budget: Budget) -> list[Answer]:
         inputs, task = np.array([question.tokens for question in questions]), self.task
-        shape = len(inputs), 1 if task.pixels else inputs.shape[1]
-        labels = np.zeros(shape, np.uint16 if task.pixels else inputs.dtype)
+        labels = np.zeros((len(inputs), 1), np.uint16) if task.pixels else np.zeros_like(inputs)
         rows = np.array([question.identifier for question in questions], np.int32)
         examples = Examples(inputs, labels, rows, np.arange(len(inputs) + 1))
         solver = self._solver(inputs.shape[1], passes(task, examples, budget) == 1)
         solved = answer(solver, self.variables, task, examples, budget)
 
         valid, puzzles = task.is_valid(inputs, solved.answers), task.to_text(inputs)
-        seconds = None if solved.runner_up is None else task.to_text(solved.runner_up)
+        runners_up = None if solved.runner_up is None else task.to_text(solved.runner_up)
         answers = [Answer(text) for text in task.to_text(solved.answers)]
         for row, found in enumerate(answers):
             found.question, found.puzzle, found.budget = questions[row], puzzles[row], budget
             found.tokens, found.attempt = solved.answers[row], int(solved.attempt[row])
-            found.segments, found.confidence = (
-                int(solved.segments[row]),
-                float(solved.confidence[row]),
-            )
+            found.segments = int(solved.segments[row])
+            found.confidence = float(solved.confidence[row])
             found.valid = None if valid is None else bool(valid[row])
-            found.runner_up = seconds[row] if seconds else None
+            found.runner_up = runners_up[row] if runners_up else None
         return answers
 
     def draw(self, found: Answer, path: str | Path) -> None:

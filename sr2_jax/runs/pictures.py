@@ -26,7 +26,6 @@ LEGEND = "blue: the deeper, the surer · red: a mistake"
 def draw_answer(model: SavedModel, variables: Variables, found: Answer, path: Path) -> None:
     """Replays the attempt that gave the answer."""
     task, puzzle = model.task, found.question.tokens
-    assert puzzle is not None
     attempt, view = found.budget.attempt(found.attempt, task, len(puzzle))
     tokens, rows = puzzle[None], np.array([found.question.identifier])
     network = model.network(len(puzzle))

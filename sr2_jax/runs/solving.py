@@ -99,7 +99,6 @@ def _as_row(found: Answer, place: str) -> dict[str, Any]:
 
 
 def _as_text(model: Model, found: Answer, place: str) -> str:
-    assert found.question.tokens is not None
     spent = f"{found.segments:,} segment{'s' * (found.segments > 1)}"
     grids = model.task.show(found.question.tokens, found.tokens)
     return f"{place}: {VERDICTS[found.valid]} ({spent})\n{grids}\n"

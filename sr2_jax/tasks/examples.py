@@ -1,7 +1,7 @@
 """The forms in which puzzles and their answers travel."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -88,7 +88,7 @@ class Question:
     """A puzzle that a user hands in, or why what stood in its place is none."""
 
     place: str  # As in "line 12".
-    tokens: np.ndarray | None = None  # (cells,)
+    tokens: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # (cells,)
     error: str | None = None
     identifier: int = 0
 

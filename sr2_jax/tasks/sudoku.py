@@ -87,8 +87,8 @@ class Sudoku(Puzzle):
 
     def questions(self, lines: Iterable[str]) -> Iterator[Question]:
         for line, cells, error in find_sudokus(lines):
-            tokens = None if error else self.alphabet.encode(cells)
-            if tokens is not None and (repeats := _repeats(tokens)).any():
+            tokens = self.alphabet.encode(cells)
+            if not error and (repeats := _repeats(tokens)).any():
                 unit, place = divmod(int(repeats.argmax()), 8)
                 digit = np.sort(tokens[CELLS_OF_UNIT[:, unit]])[place] - 1
                 where = f"{('row', 'column', 'box')[unit // 9]} {unit % 9 + 1}"

@@ -1,12 +1,13 @@
 """Finds the Sudokus in text as people save it: each on a line, or as a grid.
 
-A line is a whole puzzle, a row, a break (empty, or a title), or nothing (a rule or a comment). Rows
+A line holds whole puzzles, a row, a rule, or a break: a title, or a gap (empty, or a comment). Rows
 between two breaks are judged together, so that a missing row cannot shift the puzzles after it.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 BLANKS = ".0_-*xX"
 CELL = f"[1-9{re.escape(BLANKS)}]"
@@ -22,6 +23,7 @@ OTHER_BLANKS = str.maketrans(
     {"?": ".", "·": ".", "•": ".", "–": "-", "—": "-", "…": "...", "\ufeff": ""}
 )
 MAX_ROWS = 9000  # Held at a time, when no break ever comes.
+Kind = Literal["puzzles", "row", "rule", "gap", "title"]
 
 
 class Found(NamedTuple):
@@ -31,61 +33,68 @@ class Found(NamedTuple):
 
 
 def find_sudokus(lines: Iterable[str]) -> Iterator[Found]:
-    started: list[Found] = []  # Fewer than nine rows, and then an empty line.
+    started: list[Found] = []  # Fewer than nine rows, and then a gap.
     rows: list[Found] = []
-    for number, line in enumerate(lines, 1):
-        cells = _cells(line)
-        is_row = cells is not None and 0 < len(cells) < 45
-        if is_row:
-            rows.append(Found(number, cells or ""))
-        if (is_row and len(rows) < MAX_ROWS) or (cells == "" and line.strip()):
+    for number, line in enumerate(itertools.chain(lines, ["The end"]), 1):
+        kind, parts = _read(line.rstrip("\r\n").translate(OTHER_BLANKS))
+        if kind == "row":
+            rows.append(Found(number, parts[0]))
+        if kind == "rule" or (kind == "row" and len(rows) < MAX_ROWS):
             continue
         if len(_without_rules(started + rows)) > 9:
             yield from _grids(started)
             started = []
         started, rows = started + rows, []
-        if line.strip() or len(_without_rules(started)) >= 9:
+        if kind != "gap" or len(_without_rules(started)) >= 9:
             yield from _grids(started)
             started = []
-        if cells and not is_row:
-            yield _checked(Found(number, cells), 81)
-    for part in [started, rows] if len(_without_rules(started + rows)) > 9 else [started + rows]:
-        yield from _grids(part)
+        if kind == "puzzles":
+            yield from (_checked(Found(number, cells), 81) for cells in parts)
 
 
-def _cells(line: str) -> str | None:
-    """The line's cells: "" for an empty line, a rule or a comment, and None for a title."""
-    line = line.rstrip("\r\n").translate(OTHER_BLANKS)
-    bare = re.split(r"#\s|//", line)[0]
-    if WHOLE.search(bare):
-        # The puzzle and not its solution, even if the puzzle is a cell short or has been rounded.
-        grids = [word for word in WORD.findall(bare) if len(re.findall(CELL, word)) >= 70]
-        rounded = ROUNDED.search(bare)
-        whole = min(grids, key=lambda cells: not set(cells) & set(BLANKS))
-        return rounded[0].ljust(81) if rounded and not set(whole) & set(BLANKS) else whole
-    if line.lstrip().startswith(("#", "//")):
-        return None if re.search(r"\w", line) else ""
+def _read(line: str) -> tuple[Kind, list[str]]:
+    if puzzles := _unspaced_puzzles(re.split(r"#\s|//", line)[0]):
+        return "puzzles", puzzles
+    if not line.strip(" ") or line.lstrip().startswith(("#", "//")):
+        return "gap", []
     line, labelled = LABEL.subn("", COMMENT.sub("", line))
-    if RULE.fullmatch(line):
-        return ""
     words = WORD.findall(line)
-    cells = "".join(words)
-    if len(cells) in (9, 81) and re.fullmatch(f"{CELL}+", cells):
+    if cells := not RULE.fullmatch(line) and _cells(line, words):
+        return "row" if len(cells) == 9 else "puzzles", [cells]
+    if not re.search(r"[^\W_]", line):
+        return "title" if labelled else "rule", []
+
+    # Mostly cells, so a slip to report and not a title.
+    longest = max(words, key=len)
+    cells = longest if len(longest) >= 45 else "".join(words)
+    readable = len(re.findall(CELL, cells))
+    if labelled or readable < max(7, 0.8 * len(cells)):
+        return "title", []
+    return "row" if len(cells) < 45 else "puzzles", [cells]
+
+
+def _unspaced_puzzles(line: str) -> list[str]:
+    """Not the solutions beside them, even if a puzzle is a cell short or has been rounded."""
+    if not WHOLE.search(line):
+        return ROUNDED.findall(line)[:1]
+    grids = [word for word in WORD.findall(line) if len(re.findall(CELL, word)) >= 70]
+    unsolved = [cells for cells in grids if set(cells) & set(BLANKS)]
+    return unsolved or ROUNDED.findall(line)[:1] or grids[:1]
+
+
+def _cells(line: str, words: list[str]) -> str | None:
+    """A row or a puzzle: the whole line, or a run of like words between a name and a rating."""
+    if len(cells := "".join(words)) in (9, 81) and re.fullmatch(f"{CELL}+", cells):
         return cells
     if with_empty_cells := _with_empty_cells(line):
         return with_empty_cells
-    if not re.search(r"\w", cells.replace("_", "")):
-        return None if labelled else ""
-    if len(words) > 9 and all(len(word) == 9 for word in words[:9]):
-        return "".join(words[:9])  # Nine rows on a line, and a rating.
-    if len(words) == 162 == len(cells):
-        return cells[:81]  # A column for each cell, and for each of the solution's.
-    if rounded := ROUNDED.search(line):
-        return rounded[0].ljust(81)
-    longest = max(words, key=len)
-    cells = longest if len(longest) >= 45 else cells
-    readable = len(re.findall(CELL, cells))
-    return cells if readable >= 7 and readable >= 0.8 * len(cells) and not labelled else None
+    for size, run in itertools.groupby(words, lambda w: re.fullmatch(f"{CELL}+", w) and len(w)):
+        cells = "".join(run)
+        if size in (1, 3, 9) and len(cells) in (81, 162):  # The second half is its solution.
+            return cells[:81]
+        if size in (1, 3, 9) and len(cells) == 9 and len(words) < 12:
+            return cells
+    return None
 
 
 def _with_empty_cells(line: str) -> str | None:
@@ -103,7 +112,9 @@ def _without_rules(rows: list[Found]) -> list[Found]:
     marks = {mark for row in rows if len(set(row.cells)) > 1 for mark in row.cells} | {".", "0"}
     kept = [row for row in rows if len(set(row.cells)) > 1 or row.cells[0] in marks]
     bare = [row for row in kept if row.cells.strip("-_* ")]
-    return bare if len(kept) % 9 and bare and len(bare) % 9 == 0 else kept
+    kept = bare if len(kept) % 9 and bare and len(bare) % 9 == 0 else kept
+    numbers_the_columns = len(kept) == 10 and kept[0].cells in ("123456789", "012345678")
+    return kept[1:] if numbers_the_columns else kept
 
 
 def _grids(rows: list[Found]) -> Iterator[Found]:
