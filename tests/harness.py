@@ -21,6 +21,7 @@ from sr2_jax.steps.schedule import rates_at
 from sr2_jax.steps.slots import Batch, Puzzles
 from sr2_jax.steps.update import Updater
 from sr2_jax.tasks import TASKS
+from sr2_jax.tasks.arc import grids
 
 ROOT = Path(__file__).parents[1]
 
@@ -138,3 +139,22 @@ def csv_text(task, examples):
         f"made,{question},{answer},0\n" for question, answer in zip(questions, answers, strict=True)
     )
     return "source,question,answer,rating\n" + "".join(rows)
+
+
+def write_built_arc(folder, tasks, spelling="{}|||t5|||0213456789"):
+    """Three tasks in the authors' form, each with one variant."""
+    names = ["<blank>", *(name for t in tasks for name in (t.name, spelling.format(t.name)))]
+    (folder / "identifiers.json").write_text(json.dumps(names))
+    for split, shift in (("train", 3), ("test", 0)):
+        groups = [task.pairs if shift else task.held_out for task in tasks for _ in "ab"]
+        sides = zip(
+            *([grids.on_canvas(g, 30, shift, shift) for g in p] for ps in groups for p in ps),
+            strict=True,
+        )
+        columns = dict(zip(("inputs", "labels"), sides, strict=True))
+        columns |= {"puzzle_identifiers": range(1, 7), "group_indices": range(0, 7, 2)}
+        columns["puzzle_indices"] = np.cumsum([0, *map(len, groups)])
+        (folder / split).mkdir()
+        (folder / split / "dataset.json").write_text('{"vocab_size": 12}')
+        for name, values in columns.items():
+            np.save(folder / split / f"all__{name}.npy", np.int32(values))

@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 import pytest
-from harness import config, settings_for
+from harness import config, settings_for, write_built_arc
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -191,21 +191,7 @@ def test_one_file_for_each_task_reads_as_kaggles(shared):
 
 @pytest.mark.parametrize("spelling", ["{}|||t5|||0213456789", "{}_t5_0213456789"])
 def test_a_built_folder_keeps_its_rows(tmp_path, spelling):
-    names = ["<blank>", *(name for t in TOYS for name in (t.name, spelling.format(t.name)))]
-    (tmp_path / "identifiers.json").write_text(json.dumps(names))
-    for split, shift in (("train", 3), ("test", 0)):
-        groups = [task.pairs if shift else task.held_out for task in TOYS for _ in "ab"]
-        sides = zip(
-            *([grids.on_canvas(g, 30, shift, shift) for g in p] for ps in groups for p in ps),
-            strict=True,
-        )
-        columns = dict(zip(("inputs", "labels"), sides, strict=True))
-        columns |= {"puzzle_identifiers": range(1, 7), "group_indices": range(0, 7, 2)}
-        columns["puzzle_indices"] = np.cumsum([0, *map(len, groups)])
-        (tmp_path / split).mkdir()
-        (tmp_path / split / "dataset.json").write_text('{"vocab_size": 12}')
-        for name, values in columns.items():
-            np.save(tmp_path / split / f"all__{name}.npy", np.int32(values))
+    write_built_arc(tmp_path, TOYS, spelling)
     assert list(map(as_json, files.read_tasks(tmp_path))) == list(map(as_json, TOYS))
     data = Data(str(tmp_path), side=30)
     task = ARC.fitted(data)

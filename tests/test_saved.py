@@ -9,11 +9,23 @@ import jax
 import numpy as np
 import pytest
 import yaml
-from harness import ROOT, Golden, assert_close, config, csv_text, generated
+from harness import (
+    ROOT,
+    Golden,
+    assert_close,
+    config,
+    csv_text,
+    generated,
+    settings_for,
+    write_built_arc,
+)
 
 import sr2_jax
 from sr2_jax import UserError
+from sr2_jax.model import torch_names
+from sr2_jax.runs.networks import build_network
 from sr2_jax.runs.torch_archive import read_archive
+from sr2_jax.tasks.arc.toys import toy_tasks
 
 
 def weights(path):
@@ -80,6 +92,42 @@ def test_an_imported_checkpoint_gives_the_golden_logits(shared, tmp_path, name):
     logits = model.trace(golden["inputs"][0], identifiers=golden["puzzle_identifiers"][0])
     expected = golden["final_ema_logits"] if name == "sr2_sudoku" else golden["logits"][:1]
     assert_close(logits[: len(expected)], expected, 1e-4)
+
+
+def write_checkpoint(folder, weights, arch):
+    torch = pytest.importorskip("torch")
+    named = {f"_orig_mod.model.inner.{k}": torch.tensor(np.array(w)) for k, w in weights.items()}
+    torch.save(named, folder / "step_5")
+    (folder / "all_config.yaml").write_text(yaml.dump({"arch": arch}))
+    return folder / "step_5"
+
+
+@pytest.mark.parametrize(("name", "module"), [("trm_mlp", "x.trm@T"), ("sr2_halting", "hrm.sr2@H")])
+def test_the_other_golden_models_import(shared, tmp_path, name, module):
+    golden = Golden(shared, name)
+    checkpoint = write_checkpoint(tmp_path, golden.group("init"), golden.about | {"name": module})
+    model = sr2_jax.load(sr2_jax.import_torch(checkpoint, tmp_path / "imported"))
+    logits = model.trace(golden["inputs"][0], identifiers=golden["puzzle_identifiers"][0])
+    assert_close(logits[0], golden["logits"][0], 1e-4)
+
+
+def test_an_arc_checkpoint_of_an_unusual_shape_imports_with_its_variants(tmp_path):
+    write_built_arc(tmp_path, toy_tasks(3, 6, scored=True))
+    shape = {"model.cycles": 3, "model.blocks": 1, "model.high_blocks": 2, "model.m": 1}
+    shape |= {"model.rotary": False, "model.learned_positions": True, "model.n": 1}
+    network = build_network(settings_for("hrm,smoke", shape, "arc1"), 900, table_rows=7)
+    variables = jax.device_get(jax.jit(network.initial_variables)(0))
+    arch = {"name": "hrm.hrm_act_v1@H", "hidden_size": 32, "num_heads": 2, "halt_max_steps": 1}
+    arch |= {"H_cycles": 3, "L_cycles": 1, "H_layers": 2, "L_layers": 1, "pos_encodings": "learned"}
+    checkpoint = write_checkpoint(tmp_path, torch_names.to_torch(variables, torch_names.HRM), arch)
+    with pytest.raises(UserError, match="needs --data"):
+        sr2_jax.import_torch(checkpoint, tmp_path / "imported")
+
+    imported = sr2_jax.import_torch(checkpoint, tmp_path / "imported", tmp_path)
+    assert_close(weights(imported), variables, 0)
+    assert sr2_jax.load(imported).network.method == network.method
+    found = sr2_jax.evaluate(imported)
+    assert (found["task"], found["n"], found["mean_segments"]) == ("arc1", 3, 2)
 
 
 def test_an_import_is_scored_and_trained_on(shared, tmp_path):

@@ -84,7 +84,7 @@ def evaluate(
     source, trained_on = settings.data, record["dataset"]["train"]
     if data is not None:
         source = with_absolute_path(dataclasses.replace(source, path=str(data)))
-    elif model.folder.weights.exists() and source.path not in ("", GENERATED):
+    elif source.path not in ("", GENERATED) and not Path(source.path).is_absolute():  # An export
         raise UserError(f"{workdir} does not say where its data is. Give that with --data.")
     # Naming the lone file that the model trained on still means its held-out part.
     own_file = f"/{Path(source.path).name}"
