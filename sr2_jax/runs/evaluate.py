@@ -18,7 +18,6 @@ from sr2_jax.runs.scoring import Scored, passes, score
 from sr2_jax.settings import Settings
 from sr2_jax.steps.plan import Plan, plan_solving
 from sr2_jax.steps.solver import Solver
-from sr2_jax.tasks.examples import GENERATED
 
 
 def results_of(
@@ -81,10 +80,10 @@ def evaluate(
     )
     target = empty_folder(predictions).path if predictions else None
 
-    source, trained_on = settings.data, record["dataset"]["train"]
+    source, trained_on = model.settings.data, record["dataset"]["train"]
     if data is not None:
         source = with_absolute_path(dataclasses.replace(source, path=str(data)))
-    elif source.path not in ("", GENERATED) and not Path(source.path).is_absolute():  # An export
+    elif source != with_absolute_path(source):  # An export keeps only the last part of the path.
         raise UserError(f"{workdir} does not say where its data is. Give that with --data.")
     # Naming the lone file that the model trained on still means its held-out part.
     own_file = f"/{Path(source.path).name}"

@@ -30,6 +30,7 @@ class Images(FileTask):
 
     classes: list[str] = []
     side = 0
+    _read: dict[Path, Examples]  # A lone folder serves two splits.
 
     @property
     def vocabulary(self) -> int:
@@ -41,6 +42,7 @@ class Images(FileTask):
     def restored(self, state: dict[str, Any]) -> Self:
         task = copy.copy(self)
         task.classes, task.side = state["classes"], state["side"]
+        task._read = {}
         return task
 
     def check_settings(self, settings: Settings) -> None:
@@ -77,7 +79,9 @@ class Images(FileTask):
         return super().split(data, name, whole_file)
 
     def read(self, path: Path, data: Data) -> Examples:
-        return self._decoded(path, _listing(path))
+        if path not in self._read:
+            self._read = {path: self._decoded(path, _listing(path))}
+        return self._read[path]
 
     def _decoded(self, folder: Path, listing: list[tuple[Path, str]]) -> Examples:
         size, tokens = 3 * self.side**2, {name: i for i, name in enumerate(self.classes, 1)}
