@@ -11,6 +11,8 @@ import pytest
 from harness import Trainer, assert_close, random_batch, settings_for
 
 from sr2_jax import UserError
+from sr2_jax.experiments.benchmark import jax_side
+from sr2_jax.experiments.benchmark.cases import CASES
 from sr2_jax.mechanisms.kernels import choose_kernels
 from sr2_jax.model.cost import stored_bytes
 from sr2_jax.tasks import TASKS
@@ -127,3 +129,10 @@ def test_kernel_choice():
     assert chosen("cpu", model_width=64) == chosen("cpu", native=False) == ("float32", "cpu")
     with pytest.raises(UserError, match="cannot run this model"):
         chosen("cpu", compute_attention="cudnn")
+
+
+@pytest.mark.parametrize(("native", "theirs"), [(True, "bfloat16"), (False, "float32")])
+def test_the_baseline_is_not_made_to_emulate_bfloat16(monkeypatch, native, theirs):
+    monkeypatch.setattr("sr2_jax.mechanisms.devices.platform", lambda: ("cpu", native))
+    tiny = {"model.width": 16, "model.heads": 2, "model.inner": 16}
+    assert jax_side.prepare(CASES["sudoku-inference"], "bfloat16", tiny, None)[1].dtype == theirs

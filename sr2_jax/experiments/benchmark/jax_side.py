@@ -52,6 +52,8 @@ def prepare(
     )
     recipe = {"heads": model.heads, "m": model.m, "n": budget[0]}
     puzzles = examples.inputs, examples.labels
+    if not devices.platform()[1]:
+        dtype = "float32"  # PyTorch would emulate bfloat16, and take many minutes for one update.
     return workload, Problem(case.work, platform, dtype, recipe, weights, *puzzles)
 
 

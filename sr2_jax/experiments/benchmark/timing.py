@@ -127,7 +127,7 @@ def _time_case(
     row = medians.pop("ours") | {"turns": len(turns["ours"]), "baseline_seconds": None}
     if medians:
         best = min(medians, key=lambda mode: medians[mode]["seconds"])
-        row |= {"baseline": best} | {
+        row |= {"baseline": best, "baseline_dtype": problem.dtype} | {
             f"baseline_{key}": value for key, value in medians[best].items()
         }
     return row
@@ -172,7 +172,9 @@ def table(rows: list[dict[str, Any]]) -> str:
         line += f"{row['seconds']:9.4f}{row['memory_gb']:6.2f}{speed}"
         if row["baseline_seconds"]:
             line += f"  {row['baseline_seconds']:.4f} s, {row['baseline_memory_gb']:.2f} GB"
-            line += f", {row['baseline']}: {row['baseline_seconds'] / row['seconds']:.2f}×"
+            line += f", {row['baseline']}"
+            line += f" in {row['baseline_dtype']}" * (row["baseline_dtype"] != row["dtype"])
+            line += f": {row['baseline_seconds'] / row['seconds']:.2f}×"
         if row["flops"] and row["peak_flops"]:
             line += (
                 f"  ({row['flops'] / row['seconds'] / row['peak_flops']:.0%} of the bfloat16 peak)"
