@@ -31,6 +31,9 @@ class PublishedFile:
 
 
 def download(file: PublishedFile, read: Reader) -> Examples:
+    # Behind a mirror this is often set to decades, which overflows the HTTP client's timer.
+    constants = huggingface_hub.constants
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     cached = huggingface_hub.try_to_load_from_cache(
         file.repository, file.filename, repo_type="dataset"
     )
