@@ -2,11 +2,12 @@
 
 import hashlib
 import http.server
+import os
 import threading
 
 import huggingface_hub.constants
 import pytest
-from harness import csv_text, generated
+from harness import csv_text, generated, launch
 
 from sr2_jax import UserError
 from sr2_jax.runs.data import load_dataset
@@ -92,3 +93,14 @@ def test_with_no_network_it_names_data_path(hub):
     hub.server_close()
     with pytest.raises(UserError, match=r"data\.path"):
         load()
+
+
+def test_the_command_fetches_from_hf_endpoint_and_checks_what_it_gets(hub, tmp_path):
+    hub.files[address("test").replace("lab/mazes", "sapientinc/maze-30x30-hard-1k")] = hub.files[
+        address("test")
+    ]
+    mirror = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path)}
+    done = launch(
+        "train", "--config=maze", f"--workdir={tmp_path / 'run'}", env=os.environ | mirror
+    )
+    assert done.returncode == 1 and "with 5 puzzles, is not the published one" in done.stderr

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-lazy import huggingface_hub
+lazy from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from sr2_jax.errors import UserError
 from sr2_jax.tasks.examples import Examples
@@ -32,18 +32,15 @@ class PublishedFile:
 
 def download(file: PublishedFile, read: Reader) -> Examples:
     # Behind a mirror this is often set to decades, which overflows the HTTP client's timer.
-    constants = huggingface_hub.constants
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
-    cached = huggingface_hub.try_to_load_from_cache(
-        file.repository, file.filename, repo_type="dataset"
-    )
+    cached = try_to_load_from_cache(file.repository, file.filename, repo_type="dataset")
     if isinstance(cached, str):
         try:
             return _checked(read, file, Path(cached))
         except UserError:
             pass  # Damaged on disk: fetch it again.
     try:
-        path = huggingface_hub.hf_hub_download(
+        path = hf_hub_download(
             file.repository, file.filename, repo_type="dataset", force_download=bool(cached)
         )
     except Exception as error:  # The Hub's errors and its HTTP client's share no base class.
