@@ -87,6 +87,12 @@ def to_settings(
     return dataclasses.replace(settings, data=with_absolute_path(settings.data), init_from=origin)
 
 
+def with_eval(settings: Settings, **asked: Any) -> Settings:
+    """With those `eval` fields replaced, but for any that is None."""
+    given = {f"eval.{name}": value for name, value in asked.items() if value is not None}
+    return to_settings(settings, given)
+
+
 def attempts_differ(settings: Settings) -> bool:
     model = settings.model
     sees_views = task_of(settings).has_views and not (model.symbols and model.mixer == "geometry")

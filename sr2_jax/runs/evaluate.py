@@ -10,7 +10,7 @@ from sr2_jax.errors import UserError
 from sr2_jax.mechanisms import hosts
 from sr2_jax.model.network import Variables, count_parameters
 from sr2_jax.runs.attempts import Budget
-from sr2_jax.runs.config import to_settings, with_absolute_path
+from sr2_jax.runs.config import with_absolute_path, with_eval
 from sr2_jax.runs.data import describe_pair
 from sr2_jax.runs.folder import FORMAT_VERSION
 from sr2_jax.runs.saved import Facts, SavedModel, empty_folder
@@ -67,9 +67,10 @@ def evaluate(
     """
     hosts.join()
     model = SavedModel(workdir, config)
-    asked = {"limit": limit, "attempts": attempts, "noise": noise, "variants": variants}
-    given = {f"eval.{name}": value for name, value in asked.items() if value is not None}
-    settings, task, record = to_settings(model.settings, given), model.task, model.record
+    settings = with_eval(
+        model.settings, limit=limit, attempts=attempts, noise=noise, variants=variants
+    )
+    task, record = model.task, model.record
     if checked and not task.has_rules:
         raise UserError(f"The {task.name} task has no rules to check an answer by.")
     budget = dataclasses.replace(

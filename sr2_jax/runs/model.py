@@ -16,7 +16,7 @@ from sr2_jax.errors import UserError
 from sr2_jax.paths import picture_path
 from sr2_jax.runs.answer import Answer
 from sr2_jax.runs.attempts import Budget
-from sr2_jax.runs.config import BUNDLED, attempts_differ, to_settings
+from sr2_jax.runs.config import BUNDLED, attempts_differ, with_eval
 from sr2_jax.runs.questions import questions_in
 from sr2_jax.runs.saved import SavedModel
 from sr2_jax.runs.scoring import answer, passes
@@ -56,9 +56,7 @@ class Model:
         variants: int | None = None,
     ) -> Budget:
         """Where rules can check an answer, a puzzle stops early, and goes on if it was wrong."""
-        asked = {"eval.attempts": attempts, "eval.noise": noise, "eval.variants": variants}
-        given = {name: value for name, value in asked.items() if value is not None}
-        settings = to_settings(self.settings, given)
+        settings = with_eval(self.settings, attempts=attempts, noise=noise, variants=variants)
         budget = Budget.of(settings)
         if segments is not None:
             budget = replace(budget, segments=segments)

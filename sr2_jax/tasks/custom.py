@@ -4,7 +4,6 @@ Token 1 fills the canvas beyond a sequence or a grid. It is a label like any oth
 also learns how large its answer is. The symbols follow from token 2 on.
 """
 
-import copy
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -39,7 +38,6 @@ class Custom(FileTask):
     # or as the "tokens" of a built folder, which stand for themselves.
     form = "characters"
     _token_of: dict[Symbol, int] = {}
-    _read: dict[Path, Examples]  # A lone file serves two splits.
 
     @property
     def vocabulary(self) -> int:
@@ -53,11 +51,10 @@ class Custom(FileTask):
         return {"symbols": self.symbols, "shape": list(self.shape), "form": self.form}
 
     def restored(self, state: dict[str, Any]) -> Self:
-        task = copy.copy(self)
+        task = self._copy()
         task.symbols, task.shape, task.form = state["symbols"], tuple(state["shape"]), state["form"]
         numbered = list(enumerate(task.symbols, task._first_token))
         task._token_of = {key: token for token, symbol in numbered for key in _spellings(symbol)}
-        task._read = {}
         return task
 
     def fitted(self, data: Data) -> Self:
@@ -127,9 +124,7 @@ class Custom(FileTask):
             if (vocabulary, examples.inputs.shape[1]) != (self.vocabulary, self.shape[1]):
                 raise UserError(f"{path} has other tokens or another length than this model.")
             return examples
-        if path not in self._read:
-            self._read[path] = self._encoded(path, read_pairs(path))
-        return self._read[path]
+        return self._encoded(path, read_pairs(path))
 
     def _encoded(self, source: Path | str, pairs: Iterable[Pair]) -> Examples:
         tokens = bytearray()  # A list of small arrays would take several times the room.

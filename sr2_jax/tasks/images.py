@@ -1,6 +1,5 @@
 """Pictures with one label each (the paper's Appendix E). Class i is token i + 1."""
 
-import copy
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +29,6 @@ class Images(FileTask):
 
     classes: list[str] = []
     side = 0
-    _read: dict[Path, Examples]  # A lone folder serves two splits.
 
     @property
     def vocabulary(self) -> int:
@@ -40,9 +38,8 @@ class Images(FileTask):
         return {"classes": self.classes, "side": self.side}
 
     def restored(self, state: dict[str, Any]) -> Self:
-        task = copy.copy(self)
+        task = self._copy()
         task.classes, task.side = state["classes"], state["side"]
-        task._read = {}
         return task
 
     def check_settings(self, settings: Settings) -> None:
@@ -79,9 +76,7 @@ class Images(FileTask):
         return super().split(data, name, whole_file)
 
     def read(self, path: Path, data: Data) -> Examples:
-        if path not in self._read:
-            self._read = {path: self._decoded(path, _listing(path))}
-        return self._read[path]
+        return self._decoded(path, _listing(path))
 
     def _decoded(self, folder: Path, listing: list[tuple[Path, str]]) -> Examples:
         size, tokens = 3 * self.side**2, {name: i for i, name in enumerate(self.classes, 1)}

@@ -1,8 +1,10 @@
 """Tasks whose data is a file for each split, one file for all, or generated."""
 
+import copy
 import hashlib
 from abc import abstractmethod
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +23,13 @@ STEMS = {
 class FileTask(Task):
     suffixes: tuple[str, ...] = (".csv", "")  # Of a split; "" is a folder.
     holds_out_validation = False  # Where none is given.
+    # A lone file serves two splits. The tasks in TASKS outlive any file, so only copies keep one.
+    _lone_files: dict[Path, Examples] | None = None
+
+    def _copy(self) -> Self:
+        task = copy.copy(self)
+        task._lone_files = {}
+        return task
 
     @abstractmethod
     def read(self, path: Path, data: Data) -> Examples: ...
@@ -58,7 +67,10 @@ class FileTask(Task):
         if source is None:
             wanted = ", ".join(name + (suffix or "/") for suffix in self.suffixes)
             raise UserError(f"{path} has none of {wanted}")
-        found = Split(self.read(source, data), f"{source.parent.name}/{source.name}")
+        kept = self._lone_files if source == path and self._lone_files is not None else {}
+        if source not in kept:
+            kept[source] = self.read(source, data)
+        found = Split(kept[source], f"{source.parent.name}/{source.name}")
         return hold_out(found)[name == "test"] if source == path and not whole_file else found
 
     def validation(self, data: Data, train: Split, size: int) -> tuple[Split, Split | None]:

@@ -28,7 +28,7 @@ def prepare(
     case: Case, dtype: str, overrides: Mapping[str, Any], trained: Variables | None
 ) -> tuple[Workload, Problem]:
     devices.start_jax()
-    platform, task = devices.platform()[0], TASKS[case.task]
+    (platform, native_bfloat16), task = devices.platform(), TASKS[case.task]
     size = case.cpu_batch if platform == "cpu" else case.accelerator_batch
     size = overrides.get("train.batch_size", size)
     chosen = {"model.dtype": dtype, "train.batch_size": size, **case.overrides}
@@ -52,7 +52,7 @@ def prepare(
     )
     recipe = {"heads": model.heads, "m": model.m, "n": budget[0]}
     puzzles = examples.inputs, examples.labels
-    if not devices.platform()[1]:
+    if not native_bfloat16:
         dtype = "float32"  # PyTorch would emulate bfloat16, and take many minutes for one update.
     return workload, Problem(case.work, platform, dtype, recipe, weights, *puzzles)
 
