@@ -77,5 +77,5 @@ def describe(task: str, platform: str, devices: int = 1) -> dict[str, Any]:
 if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")
     for platform in KERNEL_NAMES:
-        for task in TASKS:
+        for task in ("sudoku", "maze"):
             print(platform, task, describe(task, platform))
